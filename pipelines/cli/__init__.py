@@ -1,0 +1,1 @@
+"""The `rayolo` command: it parses, calls the Python API and prints."""

@@ -1,0 +1,34 @@
+"""What commands print on stdout: text for people, or one JSON document."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as one JSON document.")]
+
+
+def emit(as_json: bool, document: Mapping[str, Any] | Sequence[Any], *text: "RenderableType") -> None:
+    """Print `document` as JSON, or each piece of `text` (a string or a table)."""
+    if as_json:
+        print(json.dumps(document, indent=2, default=str, allow_nan=False))
+        return
+    from rich.console import Console
+
+    console = Console(markup=False, highlight=False, emoji=False)
+    for piece in text:
+        console.print(piece, soft_wrap=isinstance(piece, str))
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> "RenderableType":
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    result = Table(*(Column(Text(header), overflow="fold") for header in headers), box=None, pad_edge=False)
+    for row in rows:
+        result.add_row(*(Text(f"{cell:.3f}" if isinstance(cell, float) else str(cell)) for cell in row))
+    return result

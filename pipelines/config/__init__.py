@@ -1,0 +1,1 @@
+"""The one typed job config behind flags, YAML and the Python API."""

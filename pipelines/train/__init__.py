@@ -1,0 +1,1 @@
+"""From batches to checkpoints: data-parallel training on Ray Train."""

@@ -1,0 +1,1 @@
+"""The detector: models, loss, augmentation, one training step, metrics, weight files and prediction."""
