@@ -1,0 +1,76 @@
+"""Everything about a model except its weights."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import get_args
+
+from yolo_core.errors import InputError
+from yolo_core.models.presets import Anchors, SizeDecoding, preset_named
+
+MAX_IMAGE_SIZE = 8192
+
+
+@dataclass(frozen=True)
+class ModelConfig:
+    preset: str
+    classes: tuple[str, ...]
+    image_size: int
+    anchors: Anchors
+    centre_scales: tuple[float, ...]
+    """By level: a cell predicts centres over this many cells' width."""
+    size_decoding: SizeDecoding
+
+    def __post_init__(self) -> None:
+        levels = len(self.strides)
+        check_image_size(self.image_size, self.strides)
+        if not self.classes or not all(isinstance(name, str) for name in self.classes):
+            raise InputError("A model needs at least one class, and a name for each.")
+        sizes = [size for level in self.anchors for size in level]
+        if (
+            len(self.anchors) != levels
+            or len({len(level) for level in self.anchors}) != 1
+            or not sizes
+            or not all(0 < width < math.inf and 0 < height < math.inf for width, height in sizes)
+        ):
+            raise InputError(
+                f"{self.preset} needs the same number of anchors, each with a positive width and "
+                f"height, on each of its {levels} levels, not {self.anchors}."
+            )
+        if len(self.centre_scales) != levels or not all(1 <= s < math.inf for s in self.centre_scales):
+            raise InputError(f"{self.preset} needs {levels} centre scales of 1 or more, not {self.centre_scales}.")
+        if self.size_decoding not in get_args(SizeDecoding):
+            raise InputError(f"Sizes are decoded by exp or squared-sigmoid, not {self.size_decoding!r}.")
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        return preset_named(self.preset).strides
+
+    @property
+    def anchors_per_level(self) -> int:
+        return len(self.anchors[0])
+
+
+def default_config(preset: str, classes: Sequence[str], image_size: int) -> ModelConfig:
+    """The config with which `preset` trains from scratch."""
+    published = preset_named(preset)
+    return ModelConfig(
+        preset=preset,
+        classes=tuple(classes),
+        image_size=image_size,
+        anchors=published.anchors,
+        centre_scales=(2.0,) * len(published.strides),
+        size_decoding=published.size_decoding,
+    )
+
+
+def check_image_size(image_size: int, strides: Sequence[int]) -> None:
+    stride = max(strides)
+    if not stride <= image_size <= MAX_IMAGE_SIZE:
+        raise InputError(f"The image size must be from {stride} to {MAX_IMAGE_SIZE}, not {image_size}.")
+    if image_size % stride:
+        below = image_size // stride * stride
+        raise InputError(
+            f"The image size must be a multiple of the model's largest stride, {stride}, and "
+            f"{image_size} is not. Try {below} or {below + stride}."
+        )

@@ -1,0 +1,98 @@
+"""A preset's layers, built and wired together."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from yolo_core.models import blocks, layers
+from yolo_core.models.config import ModelConfig
+from yolo_core.models.presets import PRESETS
+
+
+class Network(nn.Module):
+    """Images to raw predictions.
+
+    `layers` holds the body in order, and `heads` the Out convolutions, finest level first.
+    """
+
+    def __init__(self, config: ModelConfig):
+        super().__init__()
+        self.config = config
+        preset = PRESETS[config.preset]
+        self.layers = nn.ModuleList()
+        # Outputs are numbered from 1, after the images at 0.
+        self._sources: list[tuple[int, ...]] = []
+        widths = [3]
+        numbers: dict[str, int] = {}
+        taps: dict[int, int] = {}
+        for previous, layer in enumerate(preset.layers):
+            names = layer.parts if isinstance(layer, layers.Concat) else (layer.source,)
+            sources = tuple(previous if name is None else numbers[name] for name in names)
+            style = blocks.Style(layer.activation or preset.activation, preset.norm_epsilon)
+            inputs = sum(widths[source] for source in sources)
+            self.layers.append(_build(layer, inputs, style))
+            self._sources.append(sources)
+            widths.append(getattr(layer, "channels", inputs))
+            if layer.name is not None:
+                numbers[layer.name] = previous + 1
+            if layer.level is not None:
+                taps[layer.level] = previous + 1
+        self._taps = [taps[level] for level in range(len(config.strides))]
+        self._needed_later = frozenset([*numbers.values(), *self._taps])
+        self.heads = nn.ModuleList(
+            _head(widths[tap], stride, config) for tap, stride in zip(self._taps, config.strides, strict=True)
+        )
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        """images: (batch, 3, height, width), RGB in 0..1.
+
+        Returns by level (batch, rows, columns, anchors, 5 + classes): the logits of x, y, width,
+        height, objectness and each class. With channels-last input these are views, not copies.
+        """
+        outputs = {0: images}
+        for previous, (layer, sources) in enumerate(zip(self.layers, self._sources, strict=True)):
+            parts = [outputs[source] for source in sources]
+            if previous not in self._needed_later:
+                del outputs[previous]
+            outputs[previous + 1] = layer(torch.cat(parts, 1) if len(parts) > 1 else parts[0])
+        per_cell = (self.config.anchors_per_level, 5 + len(self.config.classes))
+        return [
+            head(outputs[tap]).permute(0, 2, 3, 1).unflatten(3, per_cell)
+            for head, tap in zip(self.heads, self._taps, strict=True)
+        ]
+
+
+def _build(layer: layers.Layer, inputs: int, style: blocks.Style) -> nn.Module:
+    match layer:
+        case layers.Conv(channels, kernel, stride):
+            return blocks.ConvUnit(inputs, channels, style, kernel, stride)
+        case layers.Focus(channels):
+            return blocks.Focus(inputs, channels, style)
+        case layers.C3(channels, repeats, residual):
+            return blocks.C3(inputs, channels, style, repeats, residual)
+        case layers.BottleneckCSP(channels, repeats, residual):
+            return blocks.BottleneckCSP(inputs, channels, style, repeats, residual)
+        case layers.DarknetCSP(channels, repeats, branch):
+            return blocks.DarknetCSP(inputs, channels, style, repeats, branch)
+        case layers.TinyCSP(channels):
+            return blocks.TinyCSP(inputs, channels, style)
+        case layers.SPP(channels, widest_first):
+            return blocks.SPP(inputs, channels, style, widest_first)
+        case layers.Upsample():
+            return nn.Upsample(scale_factor=2)
+        case layers.MaxPool():
+            return nn.MaxPool2d(2)
+        case layers.Concat():
+            return nn.Identity()  # The network joins the inputs of any layer that has several.
+    raise TypeError(f"no module for {layer}")
+
+
+def _head(inputs: int, stride: int, config: ModelConfig) -> nn.Conv2d:
+    """An Out convolution that starts by expecting 8 objects in a 640 px image, of any class."""
+    classes = len(config.classes)
+    objectness = math.log(8 / (640 / stride) ** 2)
+    priors = [0.0] * 4 + [objectness] + [math.log(0.6 / (classes - 0.99))] * classes
+    head = nn.Conv2d(inputs, config.anchors_per_level * len(priors), 1)
+    head.bias = nn.Parameter(torch.tensor(priors * config.anchors_per_level))
+    return head

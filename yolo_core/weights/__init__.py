@@ -1,0 +1,1 @@
+"""Weight files: our own safetensors, YOLOv5 checkpoints and Darknet weights."""
