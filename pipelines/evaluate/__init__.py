@@ -1,0 +1,1 @@
+"""Scores a model on labelled images, and shows where it goes wrong."""

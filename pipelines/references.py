@@ -1,0 +1,177 @@
+"""What a user may type for a model, turned into the bytes of a weights file."""
+
+import hashlib
+import re
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pipelines.config.names import check_name
+from pipelines.progress import say
+from pipelines.storage.roots import locate
+from yolo_core.errors import InputError, RunError
+
+if TYPE_CHECKING:
+    from mlflow.entities import Run
+    from mlflow.entities.model_registry import ModelVersion
+
+CHAMPION = "champion"
+WEIGHTS_FILE = "model.safetensors"
+WEIGHTS_SUFFIXES = (".safetensors", ".pt", ".weights")
+CHECKSUM_TAG = "rayolo.sha256"
+
+_RUN_ID = re.compile(r"[0-9a-f]{32}")
+_REGISTERED = re.compile(r"(?P<name>[^/@]+)(?:@(?P<alias>[\w-]+)|/(?P<number>[0-9]+|latest))?")
+
+
+@dataclass(frozen=True)
+class Version:
+    """One version of a registered model, with the tags that say where it came from."""
+
+    name: str
+    number: int
+    run_id: str
+    created_ms: int
+    tags: dict[str, str]
+
+    @property
+    def uri(self) -> str:
+        return f"models:/{self.name}/{self.number}"
+
+    @classmethod
+    def of(cls, entry: "ModelVersion") -> "Version":
+        run_id = entry.run_id or ""
+        return cls(entry.name, int(entry.version), run_id, entry.creation_timestamp, entry.tags)
+
+
+@dataclass(frozen=True)
+class ResolvedModel:
+    """A weights file, a name for it in messages, and its version if it is a registered one."""
+
+    data: bytes
+    name: str
+    version: Version | None = None
+
+
+def resolve_model(reference: str | Path) -> ResolvedModel:
+    """Read NAME, NAME@alias, NAME/3, a models:/ URI, a run id, a pulled folder or a file."""
+    text = str(reference)
+    if not text.strip():
+        raise InputError("The model is empty. Give a registered name, a run id or a weights file.")
+    if not text.startswith("models:/"):
+        if stored := _stored_model(text):
+            return stored
+        if _RUN_ID.fullmatch(text):
+            return ResolvedModel(run_weights(find_run(text)), f"run {text}")
+        looks_like_path = isinstance(reference, Path) or text.lower().endswith(WEIGHTS_SUFFIXES)
+        if looks_like_path or text.startswith((".", "~")) or not _REGISTERED.fullmatch(text):
+            raise InputError(f"{text} is neither a weights file nor a folder with {WEIGHTS_FILE}.")
+    version = find_version(text)
+    return ResolvedModel(version_weights(version), version.uri, version)
+
+
+def _stored_model(text: str) -> ResolvedModel | None:
+    location = locate(text)
+    if location.is_local and Path(str(location)).is_dir():
+        candidates = [location / WEIGHTS_FILE]
+    else:
+        candidates = [location] if location.is_local else [location, location / WEIGHTS_FILE]
+    for file in candidates:
+        if file.exists():
+            if "/" not in text and "." not in text:
+                say(f"Using {file}. For a registered model of that name, give models:/{text}.")
+            return ResolvedModel(file.read(), str(file))
+    return None
+
+
+def find_version(reference: str) -> Version:
+    """The version that NAME, NAME@alias or NAME/3 means now, with or without `models:/`."""
+    parts = _REGISTERED.fullmatch(reference.removeprefix("models:/"))
+    if not parts:
+        raise InputError(f"{reference!r} names no version. Give NAME, NAME@alias or NAME/3.")
+    name, number, alias = parts["name"], parts["number"], parts["alias"] or CHAMPION
+    versions = all_versions(name)
+    if not versions:
+        raise InputError(f"No model is registered as {name!r}. See `rayolo models list`.")
+    if "latest" in (number, alias):
+        return versions[-1]
+    wanted = number.lstrip("0") if number else str(aliases(name).get(alias))
+    for version in versions:
+        if str(version.number) == wanted:
+            return version
+    missing = f"version {number}" if number else f"@{alias}"
+    raise InputError(
+        f"{name} has no {missing}. Its newest version is {name}/{versions[-1].number}; "
+        f"see `rayolo models history {name}`."
+    )
+
+
+def all_versions(name: str) -> list[Version]:
+    """A model's versions, oldest first; none if it is not registered."""
+    from pipelines.tracking import client
+
+    check_name(name)  # It goes into a search filter, which has no way to escape text.
+    registry = client()
+    page = registry.search_model_versions(f"name = '{name}'", max_results=1000)
+    entries = list(page)
+    while page.token:
+        page = registry.search_model_versions(f"name = '{name}'", 1000, page_token=page.token)
+        entries += page
+    return sorted(map(Version.of, entries), key=lambda version: version.number)
+
+
+def aliases(name: str) -> dict[str, int]:
+    """The version number behind each alias of a registered model."""
+    from pipelines.tracking import client
+
+    found = client().get_registered_model(name).aliases
+    return {alias: int(number) for alias, number in found.items()}
+
+
+def find_champion(name: str) -> Version | None:
+    """The version in production, if there is one."""
+    versions = all_versions(name)
+    number = aliases(name).get(CHAMPION) if versions else None
+    return next((version for version in versions if version.number == number), None)
+
+
+def find_run(run_id: str) -> "Run":
+    """The MLflow run of that id."""
+    from mlflow.exceptions import MlflowException
+
+    from pipelines.tracking import client
+
+    if not _RUN_ID.fullmatch(run_id):
+        raise InputError(f"{run_id!r} is not a run id, which is 32 hexadecimal digits.")
+    try:
+        return client().get_run(run_id)
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+            raise
+        raise InputError(f"There is no run {run_id}. `rayolo ui` shows the runs.") from error
+
+
+def run_weights(run: "Run") -> bytes:
+    """A run's best weights so far."""
+    url = run.data.tags.get("rayolo.weights")
+    if url is None or not locate(url).exists():
+        raise InputError(f"Run {run.info.run_id} has no weights. They are first saved when it validates.")
+    return locate(url).read()
+
+
+def version_weights(version: Version) -> bytes:
+    """The weights inside a registered model, checked against the sum taken at registration."""
+    from mlflow.artifacts import download_artifacts
+
+    from pipelines.tracking import client
+
+    if CHECKSUM_TAG not in version.tags:
+        raise InputError(f"{version.uri} was not registered by rayolo, so it holds no detector.")
+    folder = client().get_model_version_download_uri(version.name, str(version.number))
+    with tempfile.TemporaryDirectory() as scratch:
+        file = download_artifacts(f"{folder}/data/{WEIGHTS_FILE}", dst_path=scratch)
+        data = Path(file).read_bytes()
+    if hashlib.sha256(data).hexdigest() != version.tags[CHECKSUM_TAG]:
+        raise RunError(f"The weights of {version.uri} have changed since they were registered.")
+    return data

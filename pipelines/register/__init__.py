@@ -1,0 +1,1 @@
+"""Model versions in MLflow, and the gate in front of the champion."""

@@ -1,0 +1,1 @@
+"""One unattended pass: train if the data changed, then gate."""

@@ -1,0 +1,86 @@
+"""A split's images, each exactly once, through a detector."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipelines.ingest.split import Split
+from yolo_core.detections import VALIDATION, Detections
+from yolo_core.metrics import Truth
+
+if TYPE_CHECKING:
+    from yolo_core.detector import Detector
+    from yolo_core.letterbox import Letterboxed
+
+CHUNK_IMAGES = 64
+CACHE_BYTES = 1 << 30
+DECODING_THREADS = 4
+
+
+def truths(split: Split) -> list[Truth]:
+    """Each image's labels, in the split's order."""
+    boxes, classes, ignored, offsets = split.boxes, split.classes, split.ignored, split.box_offsets
+    spans = map(slice, offsets[:-1], offsets[1:])
+    return [Truth(boxes[span], classes[span], ignored[span]) for span in spans]
+
+
+class ValidationImages:
+    """Reads a split's original files, and keeps them letterboxed while they fit `cache_bytes`."""
+
+    def __init__(self, split: Split, cache_bytes: int = CACHE_BYTES) -> None:
+        self._split = split
+        self._cache_bytes = cache_bytes
+        self._chunks = list(_chunks(split.groups))
+        self._cache: dict[int, list[Letterboxed]] = {}
+        self._cached_bytes = 0
+        self._cached_geometry: object = None
+
+    def detect(self, detector: "Detector", advance: Callable[[int], object] | None = None) -> list[Detections]:
+        """Detections in the split's order. `advance` is told how many more images are done."""
+        geometry = (detector.image_size, detector.square, detector.config.strides)
+        if geometry != self._cached_geometry:
+            self._cache, self._cached_bytes, self._cached_geometry = {}, 0, geometry
+        found: dict[int, Detections] = {}
+        for indices, images in zip(self._chunks, self._prepared(detector), strict=True):
+            found.update(zip(indices.tolist(), detector.detect(images, VALIDATION), strict=True))
+            if advance:
+                advance(len(images))
+        return [found[index] for index in range(len(self._split))]
+
+    def _prepared(self, detector: "Detector") -> Iterator[list["Letterboxed"]]:
+        """Each chunk's images, read and decoded one chunk ahead of the detector."""
+        with ThreadPoolExecutor(DECODING_THREADS) as decoders, ThreadPoolExecutor(1) as reader:
+
+            def load(chunk: int) -> list["Letterboxed"]:
+                if chunk in self._cache:
+                    return self._cache[chunk]
+                files = self._split.read(self._chunks[chunk])
+                images = list(decoders.map(detector.prepare, files))
+                size = sum(image.pixels.nbytes for image in images)
+                if self._cached_bytes + size <= self._cache_bytes:
+                    self._cache[chunk] = images
+                    self._cached_bytes += size
+                return images
+
+            pending = None
+            for chunk in range(len(self._chunks)):
+                ready, pending = pending, reader.submit(load, chunk)
+                if ready:
+                    yield ready.result()
+            if pending:
+                yield pending.result()
+
+
+def _chunks(groups: NDArray[np.int64]) -> Iterator[NDArray[np.intp]]:
+    """Image numbers, in runs of whole row groups, so that no row group is fetched twice."""
+    order = np.argsort(groups, kind="stable")
+    start = 0
+    for end in np.flatnonzero(np.diff(groups[order])) + 1:
+        if end - start >= CHUNK_IMAGES:
+            yield order[start:end]
+            start = end
+    if start < len(order):
+        yield order[start:]
