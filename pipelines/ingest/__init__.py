@@ -1,0 +1,1 @@
+"""Turns labelled datasets into immutable snapshots."""

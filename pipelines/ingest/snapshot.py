@@ -1,0 +1,179 @@
+"""A snapshot: an immutable, checked dataset in storage, named by its content."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pipelines.ingest.index import encode_index, read_index
+from pipelines.ingest.report import Report, read_report
+from pipelines.ingest.shards import stored_shards
+from pipelines.ingest.sides import choose_sides, usual_split_name
+from pipelines.ingest.split import Split
+from pipelines.progress import say
+from pipelines.storage.documents import encode_document, read_document
+from pipelines.storage.location import Location
+from pipelines.storage.roots import home
+from yolo_core.errors import InputError
+
+if TYPE_CHECKING:
+    from pipelines.config.data import DataSettings
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+_ID_DIGITS = 20
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    id: str
+    root: Location
+    classes: tuple[str, ...]
+    splits: dict[str, dict[str, int]]
+    """The source's own splits: name -> {"images": n, "boxes": n}."""
+    created: str
+    shard_names: tuple[str, ...] = field(repr=False)
+    indexes: dict[str, str] = field(repr=False)
+    fresh_report: Report | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def folder(self) -> Location:
+        return self.root / f"snapshots/{self.id}"
+
+    @property
+    def report(self) -> Report:
+        """What the ingest that returned this snapshot found, or else the latest one that did."""
+        return self.fresh_report or read_report(self.folder)
+
+    def split(self, name: str) -> Split:
+        """A split as the source gives it, whatever it shares with others."""
+        name = usual_split_name(name)
+        if name not in self.splits:
+            raise InputError(
+                f"The dataset has no split {name!r}, only {', '.join(self.splits)}. "
+                "Choose with data.train and data.val, or with --split."
+            )
+        names = np.array(self.shard_names, np.bytes_)
+        return read_index(self.folder / self.indexes[name], self.root, names)
+
+    def training_splits(self, settings: DataSettings) -> tuple[Split, Split]:
+        """The images to train on and those to validate on. They never share one."""
+        sides = self._sides(settings)
+        for name, side in zip(("training", "validation"), sides, strict=True):
+            if side.ignored.all():
+                raise InputError(
+                    f"The {len(side)} {name} images have no boxes. Label more images, or choose "
+                    f"other splits with data.train and data.val (of {', '.join(self.splits)})."
+                )
+        return sides
+
+    def evaluation_split(self, name: str | None = None, settings: DataSettings | None = None) -> Split:
+        """The split `name`; by default the one that training validates on, or the only one."""
+        from pipelines.config.data import DataSettings  # Readers of images do without pydantic.
+
+        settings = settings or DataSettings()
+        name = name and usual_split_name(name)
+        if len(self.splits) == 1 and (name is None or name in self.splits):
+            return self.split(next(iter(self.splits)))
+        can_train = len(self.splits) == 1 or usual_split_name(settings.train) in self.splits
+        if can_train and name in (None, usual_split_name(settings.val)):
+            return self._sides(settings)[1]
+        return self.split(name or settings.val)
+
+    def report_files(self) -> dict[str, bytes]:
+        """The report as text and as JSON, and a picture of labelled samples."""
+        from pipelines.ingest.samples import draw_samples
+
+        return {
+            "report.txt": self.report.text(examples=None).encode(),
+            "report.json": self.report.encode(),
+            "samples.jpg": draw_samples(self),
+        }
+
+    def _sides(self, settings: DataSettings) -> tuple[Split, Split]:
+        train_name, val_name = usual_split_name(settings.train), usual_split_name(settings.val)
+        if len(self.splits) == 1 and train_name == "train":
+            train_name = next(iter(self.splits))
+        if val_name == "val" and val_name not in self.splits:
+            val_name = train_name
+        train = self.split(train_name)
+        val = train if val_name == train_name else self.split(val_name)
+        in_train, in_val = choose_sides(train.hashes, val.hashes, settings.val_share)
+        if in_train.all() and in_val.all():
+            return train, val
+        cause = f"{train_name} and {val_name} share images"
+        say(
+            f"{'There is no validation split' if val is train else f'The splits {cause}'}, "
+            f"so {in_train.sum():,} images are for training and {in_val.sum():,} for validation."
+        )
+        val = val.take(np.flatnonzero(in_val))
+        return train.take(np.flatnonzero(in_train)), val
+
+
+def open_snapshot(snapshot_id: str, root: Location | None = None) -> Snapshot:
+    root = root or home()
+    try:
+        if not re.fullmatch(f"[0-9a-f]{{{_ID_DIGITS}}}", snapshot_id):
+            raise FileNotFoundError(snapshot_id)
+        location = root / f"snapshots/{snapshot_id}/{MANIFEST}"
+        manifest = read_document(location, "snapshot", FORMAT_VERSION)
+    except FileNotFoundError:
+        raise InputError(f"There is no snapshot {snapshot_id!r} in {root}. See `rayolo snapshots list`.") from None
+    return Snapshot(
+        id=snapshot_id,
+        root=root,
+        classes=tuple(manifest["classes"]),
+        splits=manifest["splits"],
+        created=manifest["created"],
+        shard_names=tuple(manifest["shards"]),
+        indexes=manifest["indexes"],
+    )
+
+
+def content_id(classes: Sequence[str], splits: Mapping[str, Split]) -> str:
+    """A hash of images, labels and splits, but not of file names or of where anything is stored."""
+    outline = [FORMAT_VERSION, list(classes), sorted((name, len(s)) for name, s in splits.items())]
+    digest = hashlib.sha256(json.dumps(outline).encode())
+    for name in sorted(splits):
+        split = splits[name]
+        for column in (split.hashes, split.box_offsets, split.boxes, split.classes, split.ignored):
+            digest.update(np.ascontiguousarray(column).data)
+    return digest.hexdigest()[:_ID_DIGITS]
+
+
+def write_snapshot(root: Location, classes: Sequence[str], splits: Mapping[str, Split]) -> Snapshot:
+    """Store splits that share one list of shard names, unless the same content is there already."""
+    snapshot_id = content_id(classes, splits)
+    folder = root / f"snapshots/{snapshot_id}"
+    shard_names = [name.decode() for name in next(iter(splits.values())).shard_names]
+    try:
+        replaced = (folder / MANIFEST).read_versioned()[1]
+    except FileNotFoundError:
+        replaced = None
+    else:
+        existing = open_snapshot(snapshot_id, root)
+        # Other shards serve as well as ours, unless somebody has deleted them.
+        others = set(existing.shard_names) - set(shard_names)
+        if not others or others <= stored_shards(root):
+            return existing
+    manifest: dict[str, Any] = {
+        "created": datetime.now(UTC).isoformat(timespec="milliseconds"),
+        "classes": list(classes),
+        "splits": {name: {"images": len(s), "boxes": len(s.boxes)} for name, s in splits.items()},
+        "indexes": {},
+        "shards": shard_names,
+    }
+    for name, split in splits.items():
+        # Named by content, so two ingests that race to one snapshot cannot mix their files.
+        index = encode_index(split)
+        manifest["indexes"][name] = f"index-{hashlib.sha256(index).hexdigest()[:16]}.parquet"
+        (folder / manifest["indexes"][name]).write(index)
+    (folder / MANIFEST).write_if(encode_document("snapshot", FORMAT_VERSION, manifest), replaced)
+    return open_snapshot(snapshot_id, root)

@@ -1,0 +1,33 @@
+"""From what users type to a Location."""
+
+import os
+from pathlib import Path
+
+from pipelines.storage.local import LocalLocation
+from pipelines.storage.location import Location
+from yolo_core.errors import InputError
+
+
+def locate(where: str | Path | Location) -> Location:
+    """A local path, which may be relative or start with `~`, or an `s3://` URL."""
+    if isinstance(where, Location):
+        return where
+    text = str(where)
+    if not text.strip():
+        raise InputError("An empty path was given. Name a folder, a file or an s3:// URL.")
+    scheme, separator, rest = text.partition("://")
+    if not separator:
+        return LocalLocation(os.path.abspath(os.path.expanduser(text)))
+    bucket, _, key = rest.partition("/")
+    if "@" in bucket:
+        raise InputError("A URL cannot carry credentials. Put them in the AWS_* variables.")
+    if scheme.lower() != "s3" or not bucket:
+        raise InputError(f"{scheme}://{bucket}: only local paths and s3://bucket/prefix are read.")
+    from pipelines.storage.s3 import S3Location  # boto3 is slow to import.
+
+    return S3Location(bucket, key.strip("/"))
+
+
+def home() -> Location:
+    """The root of everything rayolo stores."""
+    return locate(os.environ.get("RAYOLO_HOME") or "~/.rayolo")

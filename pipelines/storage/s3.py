@@ -1,0 +1,154 @@
+"""Locations in an S3 bucket."""
+
+from __future__ import annotations
+
+import io
+import posixpath
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, BinaryIO, cast
+
+from botocore.exceptions import ClientError
+
+from pipelines.storage.location import Entry, Location
+from pipelines.storage.s3_client import request, status
+
+if TYPE_CHECKING:
+    from mypy_boto3_s3 import S3Client
+    from mypy_boto3_s3.type_defs import ListObjectsV2OutputTypeDef
+
+
+@dataclass(frozen=True, slots=True)
+class S3Location(Location):
+    """A key, taken literally: `%20` and `+` are not decoded."""
+
+    bucket: str
+    key: str
+    is_local = False
+
+    def __str__(self) -> str:
+        return f"s3://{self.bucket}/{self.key}".removesuffix("/")
+
+    def __truediv__(self, path: str) -> S3Location:
+        return S3Location(self.bucket, self._prefix + path) if path else self
+
+    @property
+    def name(self) -> str:
+        return posixpath.basename(self.key) or self.bucket
+
+    @property
+    def parent(self) -> S3Location:
+        return S3Location(self.bucket, posixpath.dirname(self.key))
+
+    def entry(self) -> Entry | None:
+        if not self.key:
+            return None
+        try:
+            head = request(str(self), lambda s3: s3.head_object(Bucket=self.bucket, Key=self.key))
+        except FileNotFoundError:
+            return None
+        if "directory" in head.get("ContentType", ""):
+            return None  # Servers that keep real folders answer for them too.
+        modified = head["LastModified"].timestamp()
+        return Entry(self.parent, self.name, head["ContentLength"], head["ETag"], modified)
+
+    def exists(self) -> bool:
+        return self.entry() is not None or bool(self._page(MaxKeys=1).get("Contents"))
+
+    def list(self) -> Iterator[Entry]:
+        page = self._page()
+        while True:
+            for item in page.get("Contents", ()):
+                if not item["Key"].endswith("/"):  # A console's marker for an empty folder.
+                    path = item["Key"].removeprefix(self._prefix)
+                    modified = item["LastModified"].timestamp()
+                    yield Entry(self, path, item["Size"], item["ETag"], modified)
+            if not page.get("IsTruncated"):
+                return
+            page = self._page(ContinuationToken=page["NextContinuationToken"])
+
+    def read(self) -> bytes:
+        return self._get()[0]
+
+    def read_range(self, start: int, length: int) -> bytes:
+        return self._get(Range=f"bytes={start}-{start + length - 1}")[0] if length > 0 else b""
+
+    def open(self, size: int | None = None) -> BinaryIO:
+        if size is None:
+            if (entry := self.entry()) is None:
+                raise FileNotFoundError(str(self))
+            size = entry.size
+        return cast(BinaryIO, _RangedReader(self, size))
+
+    def write(self, data: bytes) -> None:
+        request(str(self), lambda s3: s3.put_object(Bucket=self.bucket, Key=self.key, Body=data))
+
+    def delete(self) -> None:
+        request(str(self), lambda s3: s3.delete_object(Bucket=self.bucket, Key=self.key))
+
+    def read_versioned(self) -> tuple[bytes, str]:
+        return self._get()
+
+    def write_if(self, data: bytes, version: str | None) -> bool:
+        condition: dict[str, Any] = {"IfMatch": version} if version else {"IfNoneMatch": "*"}
+        attempts = 0
+
+        def put(s3: S3Client) -> bool:
+            nonlocal attempts
+            attempts += 1
+            try:
+                s3.put_object(Bucket=self.bucket, Key=self.key, Body=data, **condition)
+            except ClientError as error:
+                if status(error) != 412:
+                    raise
+                # An earlier attempt may have been stored, and only its answer lost.
+                return attempts > 1 and self.read() == data
+            return True
+
+        try:
+            return request(str(self), put)
+        except FileNotFoundError:
+            return False
+
+    @property
+    def _prefix(self) -> str:
+        return f"{self.key}/" if self.key else ""
+
+    def _page(self, **options: Any) -> ListObjectsV2OutputTypeDef:
+        return request(
+            str(self),
+            lambda s3: s3.list_objects_v2(Bucket=self.bucket, Prefix=self._prefix, **options),
+        )
+
+    def _get(self, **options: Any) -> tuple[bytes, str]:
+        def get(s3: S3Client) -> tuple[bytes, str]:
+            response = s3.get_object(Bucket=self.bucket, Key=self.key, **options)
+            return response["Body"].read(), response["ETag"]
+
+        return request(str(self), get)
+
+
+class _RangedReader(io.RawIOBase):
+    """A file whose every read is one ranged request."""
+
+    def __init__(self, location: Location, size: int) -> None:
+        self._location, self._size, self._position = location, size, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        origin = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._size}[whence]
+        if origin + offset < 0:
+            raise OSError("seek before the start of the file")
+        self._position = origin + offset
+        return self._position
+
+    def read(self, size: int = -1) -> bytes:
+        left = self._size - self._position
+        data = self._location.read_range(self._position, left if size < 0 else min(size, left))
+        self._position += len(data)
+        return data
