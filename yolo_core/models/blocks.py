@@ -1,6 +1,6 @@
 """The torch modules behind `layers`. All map (batch, channels, height, width) to the same form.
 
-Each block creates its convolutions in the order in which the original's weight file stores them.
+Darknet's files have no names, so its blocks create their convolutions in the order they are stored.
 """
 
 from collections.abc import Callable

@@ -1,7 +1,7 @@
 """Everything about a model except its weights."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import get_args
 
@@ -9,6 +9,8 @@ from yolo_core.errors import InputError
 from yolo_core.models.presets import Anchors, SizeDecoding, preset_named
 
 MAX_IMAGE_SIZE = 8192
+MAX_CLASSES = 10_000
+MAX_ANCHORS_PER_LEVEL = 16
 
 
 @dataclass(frozen=True)
@@ -24,17 +26,19 @@ class ModelConfig:
     def __post_init__(self) -> None:
         levels = len(self.strides)
         check_image_size(self.image_size, self.strides)
-        if not self.classes or not all(isinstance(name, str) for name in self.classes):
-            raise InputError("A model needs at least one class, and a name for each.")
+        if not 1 <= len(self.classes) <= MAX_CLASSES:
+            raise InputError(f"A model has from 1 to {MAX_CLASSES:,} classes, not {len(self.classes):,}.")
+        if not all(isinstance(name, str) for name in self.classes):
+            raise InputError("Class names must be text.")
         sizes = [size for level in self.anchors for size in level]
         if (
             len(self.anchors) != levels
             or len({len(level) for level in self.anchors}) != 1
-            or not sizes
+            or not 1 <= self.anchors_per_level <= MAX_ANCHORS_PER_LEVEL
             or not all(0 < width < math.inf and 0 < height < math.inf for width, height in sizes)
         ):
             raise InputError(
-                f"{self.preset} needs the same number of anchors, each with a positive width and "
+                f"{self.preset} needs the same number of anchors (1 to {MAX_ANCHORS_PER_LEVEL}), each with a positive width and "
                 f"height, on each of its {levels} levels, not {self.anchors}."
             )
         if len(self.centre_scales) != levels or not all(1 <= s < math.inf for s in self.centre_scales):
@@ -62,6 +66,11 @@ def default_config(preset: str, classes: Sequence[str], image_size: int) -> Mode
         centre_scales=(2.0,) * len(published.strides),
         size_decoding=published.size_decoding,
     )
+
+
+def as_anchors(sizes: Iterable[Iterable[Iterable[float]]]) -> Anchors:
+    """Nested lists or an array (levels, anchors, 2), in the immutable form that a config holds."""
+    return tuple(tuple((float(width), float(height)) for width, height in level) for level in sizes)
 
 
 def check_image_size(image_size: int, strides: Sequence[int]) -> None:

@@ -13,7 +13,8 @@ from yolo_core.models.presets import PRESETS
 class Network(nn.Module):
     """Images to raw predictions.
 
-    `layers` holds the body in order, and `heads` the Out convolutions, finest level first.
+    `layers` holds the body in order, and `heads` the Out convolutions, finest level first. `sources`
+    and `taps` say what each of them reads: 0 is the images, and n + 1 the output of layer n.
     """
 
     def __init__(self, config: ModelConfig):
@@ -21,8 +22,7 @@ class Network(nn.Module):
         self.config = config
         preset = PRESETS[config.preset]
         self.layers = nn.ModuleList()
-        # Outputs are numbered from 1, after the images at 0.
-        self._sources: list[tuple[int, ...]] = []
+        self.sources: list[tuple[int, ...]] = []
         widths = [3]
         numbers: dict[str, int] = {}
         taps: dict[int, int] = {}
@@ -32,16 +32,16 @@ class Network(nn.Module):
             style = blocks.Style(layer.activation or preset.activation, preset.norm_epsilon)
             inputs = sum(widths[source] for source in sources)
             self.layers.append(_build(layer, inputs, style))
-            self._sources.append(sources)
+            self.sources.append(sources)
             widths.append(getattr(layer, "channels", inputs))
             if layer.name is not None:
                 numbers[layer.name] = previous + 1
             if layer.level is not None:
                 taps[layer.level] = previous + 1
-        self._taps = [taps[level] for level in range(len(config.strides))]
-        self._needed_later = frozenset([*numbers.values(), *self._taps])
+        self.taps = tuple(taps[level] for level in range(len(config.strides)))
+        self._needed_later = frozenset([*numbers.values(), *self.taps])
         self.heads = nn.ModuleList(
-            _head(widths[tap], stride, config) for tap, stride in zip(self._taps, config.strides, strict=True)
+            _head(widths[tap], stride, config) for tap, stride in zip(self.taps, config.strides, strict=True)
         )
 
     def forward(self, images: Tensor) -> list[Tensor]:
@@ -51,7 +51,7 @@ class Network(nn.Module):
         height, objectness and each class. With channels-last input these are views, not copies.
         """
         outputs = {0: images}
-        for previous, (layer, sources) in enumerate(zip(self.layers, self._sources, strict=True)):
+        for previous, (layer, sources) in enumerate(zip(self.layers, self.sources, strict=True)):
             parts = [outputs[source] for source in sources]
             if previous not in self._needed_later:
                 del outputs[previous]
@@ -59,7 +59,7 @@ class Network(nn.Module):
         per_cell = (self.config.anchors_per_level, 5 + len(self.config.classes))
         return [
             head(outputs[tap]).permute(0, 2, 3, 1).unflatten(3, per_cell)
-            for head, tap in zip(self.heads, self._taps, strict=True)
+            for head, tap in zip(self.heads, self.taps, strict=True)
         ]
 
 

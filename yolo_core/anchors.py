@@ -1,0 +1,52 @@
+"""Checking a model's anchors against a dataset, and refitting them when they cover it badly."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from yolo_core.models.config import ModelConfig, as_anchors
+
+ENOUGH_COVERAGE = 0.98
+_SIDE_RATIO_LIMIT = 4.0
+_SMALLEST_SIDE = 2.0  # Augmentation drops anything smaller, so no anchor is spent on it.
+_SAMPLE_SIZE = 20_000
+
+
+def coverage(anchors: ArrayLike, box_sizes: ArrayLike) -> float:
+    """The share of boxes (n, 2) with an anchor (..., 2) within a factor of 4 in both width and height."""
+    log_sizes = np.log(box_sizes)
+    covered = np.zeros(len(log_sizes), bool)
+    for anchor in np.log(anchors).reshape(-1, 2):
+        covered |= (np.abs(log_sizes - anchor) < np.log(_SIDE_RATIO_LIMIT)).all(1)
+    return float(covered.mean())
+
+
+def fit_anchors(config: ModelConfig, box_sizes: ArrayLike, seed: int) -> ModelConfig:
+    """`config` itself if its anchors cover 98% of the boxes or no better ones are found, else a refitted copy.
+
+    box_sizes: (n, 2) widths and heights, in pixels at the config's image size.
+    """
+    sizes = np.asarray(box_sizes, np.float32).reshape(-1, 2)
+    sizes = sizes[(sizes > _SMALLEST_SIDE).all(1)]
+    if not len(sizes) or (before := coverage(config.anchors, sizes)) >= ENOUGH_COVERAGE:
+        return config
+    levels = len(config.strides)
+    fitted = _cluster(sizes, levels * config.anchors_per_level, seed)
+    if coverage(fitted, sizes) <= before:
+        return config
+    return replace(config, anchors=as_anchors(fitted.reshape(levels, -1, 2)))
+
+
+def _cluster(sizes: NDArray[np.float32], count: int, seed: int) -> NDArray[np.float64]:
+    """`count` typical sizes (count, 2), smallest first: k-means on logarithms, since matching is by ratio."""
+    random = np.random.default_rng(seed)
+    # Training rescales every box. Doing the same here also spreads a dataset with few distinct sizes.
+    sample = random.choice(sizes, _SAMPLE_SIZE) * random.uniform(0.5, 1.5, (_SAMPLE_SIZE, 1))
+    cv2.setRNGSeed(int(random.integers(2**31)))
+    stop = (cv2.TERM_CRITERIA_MAX_ITER + cv2.TERM_CRITERIA_EPS, 50, 1e-3)
+    labels = np.zeros((_SAMPLE_SIZE, 1), np.int32)
+    centres = cv2.kmeans(np.log(sample).astype(np.float32), count, labels, stop, 3, cv2.KMEANS_PP_CENTERS)[2]
+    anchors = np.exp(np.asarray(centres, np.float64)).round(1)
+    return anchors[np.argsort(anchors.prod(1))]

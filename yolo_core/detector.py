@@ -1,0 +1,164 @@
+"""Images in, boxes out."""
+
+import math
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from yolo_core import images as image_files
+from yolo_core.detections import PREDICTION, Detections, Thresholds
+from yolo_core.errors import InputError
+from yolo_core.letterbox import Letterboxed, letterbox
+from yolo_core.models.config import check_image_size
+from yolo_core.models.decoding import decode_level
+from yolo_core.models.fusion import fused_copy
+from yolo_core.models.network import Network
+from yolo_core.nms import suppress
+from yolo_core.precision import fast_dtype
+from yolo_core.weights.files import load_network
+
+ImageSource = NDArray[np.uint8] | bytes | str | os.PathLike[str]
+"""RGB pixels (height, width, 3), the bytes of an image file, or its path."""
+
+_IMAGES_IN_MEMORY = 64
+# A CPU is quickest while a batch's activations stay in its cache; a GPU wants to be filled.
+_CPU_BATCH_PIXELS = 8 * 320 * 320
+_GPU_BATCH_PIXELS = 32 * 640 * 640
+
+
+class Detector:
+    """Finds objects with its own copy of a network.
+
+    By default it computes in float32. With `fast` it runs the convolutions in the device's quickest
+    type and decodes large JPEGs at a reduced size, which moves boxes slightly.
+    """
+
+    def __init__(
+        self,
+        network: Network,
+        device: torch.device | str | None = None,
+        image_size: int | None = None,
+        square: bool = False,
+        fast: bool = False,
+    ):
+        self.config = network.config
+        self.image_size = self.config.image_size if image_size is None else image_size
+        check_image_size(self.image_size, self.config.strides)
+        self.square = square
+        self.fast = fast
+        self.device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        self._dtype = fast_dtype(self.device) if fast else torch.float32
+        self._network = fused_copy(network).to(self.device, self._dtype, memory_format=torch.channels_last)
+        self._anchors = torch.tensor(self.config.anchors, dtype=torch.float32, device=self.device)
+
+    @classmethod
+    def load(
+        cls,
+        path: str | os.PathLike[str],
+        device: torch.device | str | None = None,
+        image_size: int | None = None,
+        square: bool = False,
+        fast: bool = False,
+    ) -> "Detector":
+        """From a weights file of any supported kind, or a folder that holds `model.safetensors`."""
+        file = Path(path, "model.safetensors") if Path(path).is_dir() else Path(path)
+        return cls(load_network(_read(file), str(file)), device, image_size, square, fast)
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.config.classes
+
+    def __call__(
+        self, images: ImageSource | Iterable[ImageSource], thresholds: Thresholds = PREDICTION
+    ) -> list[Detections]:
+        """The detections of each image, in order. A lone image counts as a list of one."""
+        remaining = _each_image(images)
+        found: list[Detections] = []
+        with ThreadPoolExecutor(torch.get_num_threads()) as threads:
+            while chunk := list(islice(remaining, _IMAGES_IN_MEMORY)):
+                found += self.detect(list(threads.map(self.prepare, chunk)), thresholds)
+        return found
+
+    def prepare(self, image: ImageSource) -> Letterboxed:
+        """Decode and letterbox one image. Safe to call from several threads."""
+        if isinstance(image, str | os.PathLike):
+            data = _read(Path(image))
+            try:
+                return self.prepare(data)
+            except InputError as error:
+                raise InputError(f"{image}: {error}") from error
+        original_size = None
+        if isinstance(image, bytes) and self.fast:
+            original_size = image_files.image_size(image)
+            image = image_files.decode_image(image, self.image_size)
+        elif isinstance(image, bytes):
+            image = image_files.decode_image(image)
+        else:
+            _check_pixels(image)
+        return letterbox(image, self.image_size, max(self.config.strides), self.square, original_size)
+
+    def detect(self, images: Sequence[Letterboxed], thresholds: Thresholds = PREDICTION) -> list[Detections]:
+        """The detections of each prepared image, in order. Images of one shape run together."""
+        by_shape: defaultdict[tuple[int, ...], list[int]] = defaultdict(list)
+        for position, image in enumerate(images):
+            by_shape[image.pixels.shape].append(position)
+        budget = _CPU_BATCH_PIXELS if self.device.type == "cpu" else _GPU_BATCH_PIXELS
+        found: dict[int, Detections] = {}
+        for (height, width, _), positions in by_shape.items():
+            batch_size = math.ceil(budget / (height * width))
+            for start in range(0, len(positions), batch_size):
+                batch = positions[start : start + batch_size]
+                pixels = np.stack([images[position].pixels for position in batch])
+                for position, detections in zip(batch, self._detect_batch(pixels, thresholds), strict=True):
+                    found[position] = images[position].restore(detections)
+        return [found[position] for position in range(len(images))]
+
+    @torch.inference_mode()
+    def _detect_batch(self, pixels: NDArray[np.uint8], thresholds: Thresholds) -> list[Detections]:
+        """pixels: (batch, height, width, 3). Boxes come back in those pixels."""
+        inputs = torch.from_numpy(pixels).to(self.device).permute(0, 3, 1, 2).to(self._dtype).div_(255)
+        by_level = []
+        for level, raw in enumerate(self._network(inputs)):
+            # No score exceeds its objectness, so most predictions need never be decoded.
+            likely = (raw[..., 4].float().sigmoid() > thresholds.confidence).nonzero()
+            image, row, column, anchor = likely.unbind(1)
+            cells, anchors = torch.stack([column, row], 1), self._anchors[level, anchor]
+            boxes, scores = decode_level(raw[image, row, column, anchor].float(), cells, anchors, self.config, level)
+            counts = torch.bincount(image, minlength=len(pixels)).tolist()
+            by_level.append((boxes.split(counts), scores.split(counts)))
+        return [
+            suppress(
+                torch.cat([boxes[image] for boxes, _ in by_level]),
+                torch.cat([scores[image] for _, scores in by_level]),
+                thresholds,
+            )
+            for image in range(len(pixels))
+        ]
+
+
+def _each_image(images: ImageSource | Iterable[ImageSource]) -> Iterator[ImageSource]:
+    if isinstance(images, bytes | str | os.PathLike) or (isinstance(images, np.ndarray) and images.ndim < 4):
+        yield images
+    else:
+        yield from images
+
+
+def _check_pixels(image: object) -> None:
+    if not isinstance(image, np.ndarray):
+        raise InputError(f"An image is an array, the bytes of a file or a path, not {type(image).__name__}.")
+    if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3 or not image.size:
+        raise InputError(f"An image array must be uint8 RGB (height, width, 3), not {image.dtype} {image.shape}.")
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error

@@ -1,0 +1,22 @@
+"""Copies of a network that can only predict, and do it faster."""
+
+import copy
+
+from torch import nn
+from torch.nn.utils.fusion import fuse_conv_bn_weights
+
+from yolo_core.models.blocks import ConvUnit
+from yolo_core.models.network import Network
+
+
+def fused_copy(network: Network) -> Network:
+    """A frozen float32 copy with each batch norm folded into the convolution before it."""
+    fused = copy.deepcopy(network).float().eval().requires_grad_(False)
+    for unit in fused.modules():
+        if isinstance(unit, ConvUnit) and not isinstance(unit.norm, nn.Identity):
+            conv, norm = unit.conv, unit.norm
+            conv.weight, conv.bias = fuse_conv_bn_weights(
+                conv.weight, None, norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
+            )
+            unit.norm = nn.Identity()
+    return fused
