@@ -20,6 +20,17 @@ _ACTIVATIONS: dict[Activation, Callable[[], nn.Module]] = {
 }
 
 
+def join(parts: list[Tensor]) -> Tensor:
+    """Concatenate by channel."""
+    if parts[0].is_cpu and not torch.compiler.is_compiling():
+        # Each part's gradient is a strided slice of the whole, on which the CPU's activation kernels
+        # cannot use vector instructions. A dense copy costs far less than it saves.
+        for part in parts:
+            if part.requires_grad:
+                part.register_hook(lambda gradient: gradient.contiguous(memory_format=torch.channels_last))
+    return torch.cat(parts, 1)
+
+
 @dataclass(frozen=True)
 class Style:
     """What follows each convolution in a block."""
@@ -87,7 +98,7 @@ class C3(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         branches = [self.bottlenecks(self.main(features)), self.bypass(features)]
-        merged: Tensor = self.merge(torch.cat(branches, 1))
+        merged: Tensor = self.merge(join(branches))
         return merged
 
 
@@ -105,7 +116,7 @@ class BottleneckCSP(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         branches = [self.transition(self.bottlenecks(self.main(features))), self.bypass(features)]
-        merged: Tensor = self.merge(self.activation(self.norm(torch.cat(branches, 1))))
+        merged: Tensor = self.merge(self.activation(self.norm(join(branches))))
         return merged
 
 
@@ -120,7 +131,7 @@ class DarknetCSP(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         branches = [self.transition(self.bottlenecks(self.main(features))), self.bypass(features)]
-        merged: Tensor = self.merge(torch.cat(branches, 1))
+        merged: Tensor = self.merge(join(branches))
         return merged
 
 
@@ -134,7 +145,7 @@ class TinyCSP(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         first = self.first(features[:, self.first.conv.in_channels :])
-        merged: Tensor = self.merge(torch.cat([self.second(first), first], 1))
+        merged: Tensor = self.merge(join([self.second(first), first]))
         return merged
 
 
@@ -151,5 +162,5 @@ class SPP(nn.Module):
         pyramid = [self.reduce(features)]
         for _ in range(3):
             pyramid.append(functional.max_pool2d(pyramid[-1], 5, stride=1, padding=2))
-        merged: Tensor = self.merge(torch.cat(pyramid[::-1] if self.widest_first else pyramid, 1))
+        merged: Tensor = self.merge(join(pyramid[::-1] if self.widest_first else pyramid))
         return merged

@@ -38,8 +38,8 @@ class ModelConfig:
             or not all(0 < width < math.inf and 0 < height < math.inf for width, height in sizes)
         ):
             raise InputError(
-                f"{self.preset} needs the same number of anchors (1 to {MAX_ANCHORS_PER_LEVEL}), each with a positive width and "
-                f"height, on each of its {levels} levels, not {self.anchors}."
+                f"{self.preset} needs the same number of anchors (1 to {MAX_ANCHORS_PER_LEVEL}) on each of its "
+                f"{levels} levels, each with a positive width and height."
             )
         if len(self.centre_scales) != levels or not all(1 <= s < math.inf for s in self.centre_scales):
             raise InputError(f"{self.preset} needs {levels} centre scales of 1 or more, not {self.centre_scales}.")
