@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 
 from pipelines.config.names import check_name
 from pipelines.progress import say
+from pipelines.storage.documents import read_document
+from pipelines.storage.location import Location
 from pipelines.storage.roots import locate
 from yolo_core.errors import InputError, RunError
 
@@ -19,6 +21,9 @@ if TYPE_CHECKING:
 CHAMPION = "champion"
 WEIGHTS_FILE = "model.safetensors"
 WEIGHTS_SUFFIXES = (".safetensors", ".pt", ".weights")
+PULLED_MANIFEST = "manifest.json"
+PULLED_KIND = "pulled-model"
+PULLED_VERSION = 1
 CHECKSUM_TAG = "rayolo.sha256"
 
 _RUN_ID = re.compile(r"[0-9a-f]{32}")
@@ -73,16 +78,26 @@ def resolve_model(reference: str | Path) -> ResolvedModel:
 
 def _stored_model(text: str) -> ResolvedModel | None:
     location = locate(text)
-    if location.is_local and Path(str(location)).is_dir():
-        candidates = [location / WEIGHTS_FILE]
+    is_folder = location.is_local and Path(str(location)).is_dir()
+    if not is_folder and location.exists():
+        found = ResolvedModel(location.read(), str(location))
+    elif (is_folder or not location.is_local) and (location / WEIGHTS_FILE).exists():
+        found = _pulled_model(location)
     else:
-        candidates = [location] if location.is_local else [location, location / WEIGHTS_FILE]
-    for file in candidates:
-        if file.exists():
-            if "/" not in text and "." not in text:
-                say(f"Using {file}. For a registered model of that name, give models:/{text}.")
-            return ResolvedModel(file.read(), str(file))
-    return None
+        return None
+    if "/" not in text and "." not in text:
+        say(f"Using {found.name}. For a registered model of that name, give models:/{text}.")
+    return found
+
+
+def _pulled_model(folder: Location) -> ResolvedModel:
+    file, manifest = folder / WEIGHTS_FILE, folder / PULLED_MANIFEST
+    data = file.read()
+    if manifest.exists():
+        checksums = read_document(manifest, PULLED_KIND, PULLED_VERSION).get("files", {})
+        if checksums.get(WEIGHTS_FILE) != hashlib.sha256(data).hexdigest():
+            raise InputError(f"{file} does not match its checksum in {PULLED_MANIFEST}. Pull the model again.")
+    return ResolvedModel(data, str(file))
 
 
 def find_version(reference: str) -> Version:

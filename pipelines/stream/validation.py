@@ -40,7 +40,7 @@ class ValidationImages:
 
     def detect(self, detector: "Detector", advance: Callable[[int], object] | None = None) -> list[Detections]:
         """Detections in the split's order. `advance` is told how many more images are done."""
-        geometry = (detector.image_size, detector.square, detector.config.strides)
+        geometry = (detector.image_size, detector.square, detector.fast, detector.config.strides)
         if geometry != self._cached_geometry:
             self._cache, self._cached_bytes, self._cached_geometry = {}, 0, geometry
         found: dict[int, Detections] = {}

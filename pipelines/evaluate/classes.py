@@ -1,0 +1,39 @@
+"""Class numbers mean something only beside their list of names, so models and datasets meet by name."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipelines.ingest.split import Split
+from yolo_core.detections import Detections
+from yolo_core.metrics import Truth
+
+
+def renumber_detections(per_image: Sequence[Detections], names: Sequence[str], into: Sequence[str]) -> list[Detections]:
+    """Detections numbered by `names`, numbered by `into` instead, without the classes that it lacks."""
+    positions = _positions(names, into)
+    renumbered = (replace(found, classes=positions[found.classes]) for found in per_image)
+    return [found.take(found.classes >= 0) for found in renumbered]
+
+
+def renumber_truths(per_image: Sequence[Truth], names: Sequence[str], into: Sequence[str]) -> list[Truth]:
+    """As `renumber_detections`, for labels."""
+    positions = _positions(names, into)
+    renumbered = []
+    for truth in per_image:
+        classes = positions[truth.classes]
+        kept = classes >= 0
+        renumbered.append(Truth(truth.boxes[kept], classes[kept], truth.ignored[kept]))
+    return renumbered
+
+
+def labelled_classes(split: Split, names: Sequence[str]) -> list[str]:
+    """The classes that have a box in the split. A dataset may name classes that it does not have yet."""
+    return [names[index] for index in np.unique(split.classes[~split.ignored])]
+
+
+def _positions(names: Sequence[str], into: Sequence[str]) -> NDArray[np.int64]:
+    position = {name: index for index, name in enumerate(into)}
+    return np.array([position.get(name, -1) for name in names], np.int64)

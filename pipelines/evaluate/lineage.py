@@ -1,0 +1,53 @@
+"""The data behind a run or a version, found through its tags."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipelines.config.data import DataSettings
+from pipelines.ingest.snapshot import open_snapshot
+from pipelines.ingest.split import Split
+from pipelines.progress import say
+from pipelines.references import find_run, find_version
+from yolo_core.errors import InputError
+
+SNAPSHOT_TAG = "rayolo.snapshot"
+PARENT_TAG = "rayolo.parent"
+_DATA_TAGS = {"train": "rayolo.train_split", "val": "rayolo.val_split", "val_share": "rayolo.val_share"}
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    """The two sides of a snapshot as one run used them, with the labels that they had then."""
+
+    snapshot: str
+    classes: tuple[str, ...]
+    train: Split
+    val: Split
+
+
+def data_settings(tags: Mapping[str, str]) -> DataSettings:
+    """How the run divided its snapshot."""
+    return DataSettings.model_validate({key: tags[tag] for key, tag in _DATA_TAGS.items() if tag in tags})
+
+
+def training_data(tags: Mapping[str, str]) -> TrainingData:
+    snapshot = open_snapshot(tags.get(SNAPSHOT_TAG, ""))
+    return TrainingData(snapshot.id, snapshot.classes, *snapshot.training_splits(data_settings(tags)))
+
+
+def ancestors_images(*descendants: Mapping[str, str]) -> NDArray[np.bytes_]:
+    """Hashes of the images that any parent, grandparent and so on of these runs was trained on."""
+    hashes = np.zeros(0, np.bytes_)
+    visited = {""}
+    for tags in descendants:
+        while (parent := tags.get(PARENT_TAG, "")) not in visited:
+            visited.add(parent)
+            try:
+                tags = find_version(parent).tags if parent.startswith("models:/") else find_run(parent).data.tags
+                hashes = np.union1d(hashes, training_data(tags).train.hashes)
+            except InputError as error:
+                say(f"What {parent} was trained on is no longer known: {error}")
+    return hashes
