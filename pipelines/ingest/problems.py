@@ -12,6 +12,7 @@ class Kind(StrEnum):
     HELD = "held"
     UNLISTED_IMAGE = "unlisted-image"
     ORPHAN_LABELS = "orphan-labels"
+    SHARED_LABELS = "shared-labels"
     MISSING_SPLIT = "missing-split"
     MISSING_LABELS = "missing-labels"
     EMPTY_LABELS = "empty-labels"
@@ -27,7 +28,7 @@ class Kind(StrEnum):
     LOOK_ALIKE = "look-alike"
     PLACEHOLDER_CLASS = "placeholder-class"
     UNNAMED_CLASSES = "unnamed-classes"
-    SIMILAR_CLASSES = "similar-classes"
+    DOUBTFUL_CLASSES = "doubtful-classes"
 
 
 # Each of these costs an image, and counts towards `data.max_unusable`.

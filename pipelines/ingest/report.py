@@ -54,7 +54,7 @@ class Report:
         lines = [f"Problems: {len(self.problems):,}"]
         for kind, count in self.counts.items():
             shown = [problem for problem in self.problems if problem.kind == kind][:examples]
-            lines += [f"  {kind}: {count:,}", *(f"    {_printable(str(p))}" for p in shown)]
+            lines += [f"  {kind}: {count:,}", *(f"    {printable(str(p))}" for p in shown)]
             if count > len(shown):
                 lines.append(f"    and {count - len(shown):,} more")
         return "\n".join(lines)
@@ -96,13 +96,13 @@ def describe_split(split: Split, class_names: Sequence[str]) -> dict[str, Any]:
 def _split_text(name: str, split: Mapping[str, Any]) -> str:
     sizes = ", ".join(f"{which} {w}x{h}" for which, (w, h) in split["image_sizes"].items())
     rows = [("class", _CLASS_COLUMNS)]
-    rows += [(_printable(label), row.values()) for label, row in split["classes"].items()]
+    rows += [(printable(label), row.values()) for label, row in split["classes"].items()]
     width = max(len(label) for label, _ in rows)
     lines = [f"  {label:<{width}}" + "".join(f"{v:>9}" for v in row) for label, row in rows]
-    title = f"{_printable(name)}: {split['images']:,} images ({sizes}), {split['boxes']:,} boxes"
+    title = f"{printable(name)}: {split['images']:,} images ({sizes}), {split['boxes']:,} boxes"
     return "\n".join([title, *lines])
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """Names come from the dataset, and must not steer the terminal."""
     return text if text.isprintable() else text.encode("unicode_escape").decode()

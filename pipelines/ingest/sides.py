@@ -1,6 +1,7 @@
 """Which images train and which validate. No image does both, and none moves as others arrive."""
 
 import re
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,6 +9,8 @@ from numpy.typing import NDArray
 Hashes = NDArray[np.bytes_]
 Mask = NDArray[np.bool_]
 
+USUAL_SPLITS = ("train", "val", "test", "trainval")
+_FILLER_WORDS = {"obj", "data", "dataset", "set", "split", "images", "img", "labels", "annotations", "coco"}
 _SPLIT_WORDS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "validate"), "val"),
@@ -17,9 +20,19 @@ _SPLIT_WORDS = {
 
 
 def split_named_in(name: str) -> str | None:
-    """The split that a file or folder name such as `instances_Valid2017` speaks of."""
+    """The split that a file name such as `instances_Valid2017` speaks of."""
     found = {_SPLIT_WORDS[w] for w in re.findall("[a-z]+", name.lower()) if w in _SPLIT_WORDS}
     return found.pop() if len(found) == 1 else None
+
+
+@lru_cache(maxsize=4096)
+def split_of_folder(folder: str) -> str | None:
+    """The split of the innermost folder that is named for one: `val2017` and `obj_train_data` are, `test_tube` is not."""
+    for part in reversed(folder.lower().split("/")):
+        words = set(re.findall("[a-z]+", part)) - _FILLER_WORDS
+        if len(words) == 1 and (split := _SPLIT_WORDS.get(words.pop())):
+            return split
+    return None
 
 
 def usual_split_name(name: str) -> str:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pipelines.ingest.index import encode_index, read_index
+from pipelines.ingest.problems import Kind
 from pipelines.ingest.report import Report, read_report
 from pipelines.ingest.shards import stored_shards
 from pipelines.ingest.sides import choose_sides, usual_split_name
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 _ID_DIGITS = 20
+ID_PATTERN = f"[0-9a-f]{{{_ID_DIGITS}}}"
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,11 @@ class Snapshot:
     def report(self) -> Report:
         """What the ingest that returned this snapshot found, or else the latest one that did."""
         return self.fresh_report or read_report(self.folder)
+
+    @property
+    def held(self) -> int:
+        """How many images were left out because their labels have not arrived."""
+        return self.report.counts.get(Kind.HELD, 0)
 
     def split(self, name: str) -> Split:
         """A split as the source gives it, whatever it shares with others."""
@@ -82,8 +89,7 @@ class Snapshot:
         name = name and usual_split_name(name)
         if len(self.splits) == 1 and (name is None or name in self.splits):
             return self.split(next(iter(self.splits)))
-        can_train = len(self.splits) == 1 or usual_split_name(settings.train) in self.splits
-        if can_train and name in (None, usual_split_name(settings.val)):
+        if self._train_name(settings) in self.splits and name in (None, usual_split_name(settings.val)):
             return self._sides(settings)[1]
         return self.split(name or settings.val)
 
@@ -97,10 +103,20 @@ class Snapshot:
             "samples.jpg": draw_samples(self),
         }
 
+    def store_report(self) -> Location:
+        """Put `report_files` in the snapshot's folder, and return that."""
+        for name, data in self.report_files().items():
+            (self.folder / name).write(data)
+        return self.folder
+
+    def _train_name(self, settings: DataSettings) -> str:
+        name = usual_split_name(settings.train)
+        if name != "train" or name in self.splits:
+            return name
+        return next(iter(self.splits)) if len(self.splits) == 1 else "trainval" if "trainval" in self.splits else name
+
     def _sides(self, settings: DataSettings) -> tuple[Split, Split]:
-        train_name, val_name = usual_split_name(settings.train), usual_split_name(settings.val)
-        if len(self.splits) == 1 and train_name == "train":
-            train_name = next(iter(self.splits))
+        train_name, val_name = self._train_name(settings), usual_split_name(settings.val)
         if val_name == "val" and val_name not in self.splits:
             val_name = train_name
         train = self.split(train_name)
@@ -120,7 +136,7 @@ class Snapshot:
 def open_snapshot(snapshot_id: str, root: Location | None = None) -> Snapshot:
     root = root or home()
     try:
-        if not re.fullmatch(f"[0-9a-f]{{{_ID_DIGITS}}}", snapshot_id):
+        if not re.fullmatch(ID_PATTERN, snapshot_id):
             raise FileNotFoundError(snapshot_id)
         location = root / f"snapshots/{snapshot_id}/{MANIFEST}"
         manifest = read_document(location, "snapshot", FORMAT_VERSION)

@@ -97,7 +97,7 @@ class Split:
         return [files[position] for position in range(len(chosen))]
 
 
-def offsets_of(counts: Indices) -> NDArray[np.int64]:
+def offsets_of(counts: Indices | NDArray[np.bool_]) -> NDArray[np.int64]:
     """(n + 1,) where each of n runs starts, and where the last ends."""
     return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
 

@@ -9,7 +9,7 @@ from typing import BinaryIO, NamedTuple
 from yolo_core.errors import RunError
 
 
-class StorageUnavailable(RunError):  # noqa: N818
+class StorageUnavailable(RunError):
     """Storage kept failing for a reason that may pass. It says nothing about the file."""
 
 

@@ -1,0 +1,1 @@
+"""Readers of the dataset layouts that labelling tools write."""

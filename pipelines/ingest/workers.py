@@ -1,0 +1,98 @@
+"""Runs batches of ingest's work: on threads here if there is little, and through Ray Data if there is much."""
+
+import os
+import pickle
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+import pyarrow as pa
+
+from pipelines.ingest.tree import File
+from pipelines.progress import progress
+from yolo_core.errors import InputError, RunError
+
+Work = Callable[[Sequence[File]], pa.Table]
+
+# Below both of these, threads are done in about the time that Ray takes to start.
+RAY_FROM_FILES = 20_000
+RAY_FROM_BYTES = 4 << 30
+_MAX_THREADS = 8  # Each may hold a decoded image.
+_PARALLEL_REQUESTS = 8
+
+
+class Workers(ExitStack):
+    """Ray starts when it is first needed, and stays until this context ends."""
+
+    def __init__(self, all_in_s3: bool) -> None:
+        super().__init__()
+        self._remote = not all_in_s3 and bool(os.environ.get("RAY_ADDRESS"))
+
+    def run(self, description: str, work: Work, batches: Sequence[Sequence[File]]) -> list[pa.Table]:
+        """`work` returns a row for each file of a batch. The tables come in no set order."""
+        files = sum(map(len, batches))
+        much = files >= RAY_FROM_FILES or sum(file.size for batch in batches for file in batch) >= RAY_FROM_BYTES
+        # Another machine of a cluster may not see this one's folders.
+        run = self._on_ray if much and not self._remote else self._on_threads
+        tables = []
+        with progress(description, files) as bar:
+            for table in run(work, batches):
+                tables.append(table)
+                bar.advance(len(table))
+        return tables
+
+    def _on_threads(self, work: Work, batches: Sequence[Sequence[File]]) -> Iterator[pa.Table]:
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_THREADS)) as pool:
+            yield from pool.map(work, batches)
+
+    def _on_ray(self, work: Work, batches: Sequence[Sequence[File]]) -> Iterator[pa.Table]:
+        from pipelines.cluster import connected
+
+        self.enter_context(connected())
+        import ray.data
+
+        def run_batch(block: pa.Table) -> pa.Table:
+            return work(pickle.loads(block["files"][0].as_py()))
+
+        # Tasks are told their files in transit only: nothing pickled is stored.
+        blocks = [pa.table({"files": [pickle.dumps(batch)]}) for batch in batches]
+        dataset = ray.data.from_arrow(blocks).map_batches(run_batch, batch_size=1, batch_format="pyarrow")
+        try:
+            yield from dataset.iter_batches(batch_size=None, batch_format="pyarrow")
+        except ray.exceptions.RayTaskError as error:
+            raise _own_error(error) or error from None
+
+
+def _own_error(error: BaseException | None) -> BaseException | None:
+    """Our exception, from under the layers that Ray wraps it in."""
+    while error is not None and not (isinstance(error, InputError | RunError) and not hasattr(error, "cause")):
+        error = getattr(error, "cause", None) or error.__cause__
+    return error
+
+
+def read_files(files: Sequence[File], limit: int) -> Iterator[bytes | None]:
+    """Each file's content, or None if it is over `limit`. A fault of storage is raised, never blamed on the file."""
+
+    def read(file: File) -> bytes | None:
+        try:
+            return file.content.read() if file.size <= limit else None
+        except FileNotFoundError:
+            raise RunError(f"{file.path} was removed while the dataset was being read. Run this again.") from None
+
+    if files and files[0].content.is_local:
+        yield from map(read, files)
+    else:
+        with ThreadPoolExecutor(_PARALLEL_REQUESTS) as pool:
+            yield from pool.map(read, files)
+
+
+def in_batches(files: Sequence[File], most_files: int, most_bytes: int) -> list[list[File]]:
+    batches: list[list[File]] = []
+    size = 0
+    for file in files:
+        if not batches or len(batches[-1]) == most_files or size + file.size > most_bytes:
+            batches.append([])
+            size = 0
+        batches[-1].append(file)
+        size += file.size
+    return batches
