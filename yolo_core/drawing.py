@@ -52,7 +52,7 @@ def draw_boxes(
 def contact_sheet(images: Sequence[Image], columns: int | None = None, long_side: int = 640) -> Image:
     """The images in a grid, row by row, each shrunk to `long_side` if it is larger."""
     gap = 4
-    tiles = [_shrunk(image, long_side) for image in images]
+    tiles = [shrunk(image, long_side) for image in images]
     columns = columns or math.ceil(math.sqrt(len(tiles)))
     height = max(tile.shape[0] for tile in tiles) + gap
     width = max(tile.shape[1] for tile in tiles) + gap
@@ -69,7 +69,8 @@ def encode_jpeg(image: Image, quality: int = 90) -> bytes:
     return cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()
 
 
-def _shrunk(image: Image, long_side: int) -> Image:
+def shrunk(image: Image, long_side: int) -> Image:
+    """`image`, scaled down if its long side is over `long_side`."""
     height, width = image.shape[:2]
     scale = long_side / max(height, width)
     if scale >= 1:

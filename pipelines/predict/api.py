@@ -1,0 +1,124 @@
+"""`rayolo predict`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute
+
+from pipelines.predict import output as output_folder
+from pipelines.predict.inputs import Item, find_items
+from pipelines.predict.worker import Settings, Worker, in_chunks
+from pipelines.progress import progress
+from pipelines.references import resolve_model
+from pipelines.storage.roots import locate
+from yolo_core.detections import PREDICTION, Thresholds
+from yolo_core.errors import InputError
+from yolo_core.models.config import check_image_size
+from yolo_core.models.network import Network
+from yolo_core.weights.files import load_network
+
+# About 5,000 images, or as many videos as this: below it, starting Ray costs more than it saves.
+CHUNKS_WORTH_SPREADING = 150
+
+
+@dataclass(frozen=True)
+class PredictResult:
+    model: str
+    classes: tuple[str, ...]
+    table: pa.Table
+    """A row for each image or video frame, in the order of the inputs, and one for each file that failed."""
+    file: str | None
+    """The predictions file, if one was written."""
+
+    @property
+    def images(self) -> int:
+        """How many images and video frames were searched."""
+        return int(self.table["error"].null_count)
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """How many objects of each class were found, commonest first."""
+        names = pyarrow.compute.struct_field(pyarrow.compute.list_flatten(self.table["detections"]), "name")
+        counted = sorted(names.value_counts().to_pylist(), key=lambda entry: -entry["counts"])
+        return {entry["values"]: entry["counts"] for entry in counted}
+
+    @property
+    def problems(self) -> list[str]:
+        """Each file that could not be read, or not to its end, and why."""
+        failed = self.table.filter(self.table["error"].is_valid())
+        return [f"{row['source']}: {row['error']}" for row in failed.to_pylist()]
+
+    @property
+    def predictions(self) -> list[dict[str, Any]]:
+        """The table's rows as plain values."""
+        return list(output_folder.rows(self.table))
+
+
+def predict(
+    model: str | Path,
+    inputs: str | Path | Sequence[str | Path],
+    output: str | Path | None = None,
+    *,
+    format: str = "json",
+    pictures: bool = True,
+    confidence: float = PREDICTION.confidence,
+    iou: float = PREDICTION.iou,
+    max_detections: int = PREDICTION.max_detections,
+    image_size: int | None = None,
+    square: bool = False,
+    fast: bool = False,
+    every: int = 1,
+    workers: int | None = None,
+) -> PredictResult:
+    """Find objects in images, videos, folders and `s3://` prefixes.
+
+    With `output`, writes the predictions and annotated copies to that folder. `every` takes each
+    nth frame of a video. With `workers` unset, only large inputs use Ray; 1 never does.
+    An unreadable file is listed in `problems` and does not stop the rest.
+    """
+    if format not in output_folder.FORMATS:
+        raise InputError(f"There is no format {format!r}. Choose {' or '.join(output_folder.FORMATS)}.")
+    if format != "json" and output is None:
+        raise InputError(f"Give --output, a folder for the {format} file.")
+    for name, value in (("every", every), ("workers", workers)):
+        if value is not None and value < 1:
+            raise InputError(f"--{name} must be 1 or more, not {value}.")
+    settings = Settings(Thresholds(confidence, iou, max_detections), image_size, square, fast, every)
+    folder = None if output is None else locate(output)
+    annotated = None if folder is None else folder / output_folder.ANNOTATED
+    items = find_items([inputs] if isinstance(inputs, str | Path) else inputs, annotated, pictures)
+    resolved = resolve_model(model)
+    network = load_network(resolved.data, resolved.name)
+    if image_size is not None:
+        check_image_size(image_size, network.config.strides)
+    if folder is not None:
+        output_folder.claim(folder)
+
+    with progress("Predicting", None if any(item.is_video for item in items) else len(items)) as bar:
+        table = _run(network, settings, list(in_chunks(items)), workers, bar.advance)
+
+    classes, file = network.config.classes, None
+    if folder is not None:
+        used = asdict(settings) | {"image_size": image_size or network.config.image_size}
+        description = {"model": resolved.name, "classes": classes, "settings": used}
+        file = str(output_folder.write_predictions(folder, format, table, description))
+    return PredictResult(resolved.name, classes, table, file)
+
+
+def _run(
+    network: Network, settings: Settings, chunks: list[list[Item]], workers: int | None, advance: Callable[[int], None]
+) -> pa.Table:
+    if len(chunks) >= CHUNKS_WORTH_SPREADING if workers is None else min(workers, len(chunks)) > 1:
+        from pipelines.predict.spread import predict_on_ray
+
+        return predict_on_ray(network, settings, chunks, workers, advance)
+    worker = Worker(network, settings)
+    tables = []
+    for chunk in chunks:
+        for table in worker.run(chunk):
+            tables.append(table)
+            advance(len(table))
+    return pa.concat_tables(tables)

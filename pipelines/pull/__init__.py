@@ -1,0 +1,1 @@
+"""A model as a self-contained folder that works away from the registry."""

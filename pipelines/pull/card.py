@@ -1,0 +1,86 @@
+"""The model card: what a pulled model is, where it came from and how to run it."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from yolo_core.letterbox import PADDING_VALUE
+from yolo_core.models.config import ModelConfig
+
+_CARD = """\
+# A {preset} object detector
+
+It finds the classes in `classes.txt`, where the first line is class 0. `manifest.json` holds the facts on this page
+and each file's SHA-256.
+
+{facts}
+
+Weights that began as someone else's keep that author's licence.
+
+## Use
+
+    rayolo predict THIS_FOLDER photo.jpg
+
+or, in Python:
+
+    from yolo_core.detector import Detector
+
+    (found,) = Detector.load("THIS_FOLDER")(["photo.jpg"])
+    print(found.boxes, found.scores, found.classes)
+
+Boxes are x1, y1, x2, y2 in pixels of the upright photo.
+
+## Preprocessing
+
+1. Turn the image upright by its EXIF orientation, and take it as RGB.
+2. Scale its long side to {image_size} px, keeping its aspect: area interpolation to shrink, bilinear to enlarge.
+3. Pad both sides evenly with {padding}, up to a multiple of {stride}. An odd pixel goes right or below.
+4. Divide by 255, and order the axes batch, channel, height, width.
+"""
+
+_ONNX = """
+## ONNX
+
+    pip install onnxruntime opencv-python-headless
+    python predict_onnx.py photo.jpg
+
+| tensor (float32) | shape | holds |
+|---|---|---|
+| `images` | batch, 3, height, width | any batch size; any height and width that are multiples of {stride} |
+| `boxes` | batch, n, 4 | x1, y1, x2, y2 in pixels of `images` |
+| `scores` | batch, n, {class_count} | each box's confidence in each class |
+
+The caller thresholds the scores and suppresses overlapping boxes, as `predict_onnx.py` does.
+"""
+
+
+def preprocessing(config: ModelConfig) -> dict[str, Any]:
+    """The card's four steps, for programs."""
+    return {
+        "apply_exif_orientation": True,
+        "channels": "RGB",
+        "long_side": config.image_size,
+        "interpolation": {"shrink": "area", "enlarge": "bilinear"},
+        "pad_to_multiple_of": max(config.strides),
+        "pad_value": PADDING_VALUE,
+        "pad_position": "centred",
+        "divide_by": 255,
+        "layout": "NCHW",
+    }
+
+
+def model_card(config: ModelConfig, source: Mapping[str, Any], with_onnx: bool) -> str:
+    facts = {"classes": len(config.classes), "image size": config.image_size, **source}
+    return (_CARD + (_ONNX if with_onnx else "")).format(
+        preset=config.preset,
+        facts="\n".join(f"- {name}: {_as_code(value)}" for name, value in facts.items()),
+        image_size=config.image_size,
+        padding=PADDING_VALUE,
+        stride=max(config.strides),
+        class_count=len(config.classes),
+    )
+
+
+def _as_code(value: object) -> str:
+    """Inline code, so that a file name is never read as Markdown."""
+    return "`" + re.sub(r"[`\r\n]", " ", str(value)) + "`"

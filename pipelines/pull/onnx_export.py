@@ -1,0 +1,88 @@
+"""A network as an ONNX graph that ends in decoded boxes, checked against torch."""
+
+import json
+import logging
+import warnings
+from importlib.util import find_spec
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from yolo_core.errors import InputError, RunError
+from yolo_core.models.decoding import decode_level
+from yolo_core.models.fusion import fused_copy
+from yolo_core.models.network import Network
+
+OPSET = 18
+BOX_TOLERANCE = 0.05  # Pixels, plus RELATIVE_TOLERANCE of the value.
+SCORE_TOLERANCE = 1e-3
+RELATIVE_TOLERANCE = 1e-3
+
+
+class DecodedNetwork(nn.Module):
+    """Every prediction of a network, decoded but not yet thresholded or suppressed."""
+
+    def __init__(self, network: Network):
+        super().__init__()
+        self.network = fused_copy(network).cpu()
+
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """(batch, 3, height, width) to boxes (batch, n, 4) x1, y1, x2, y2 and scores (batch, n, classes)."""
+        config = self.network.config
+        boxes, scores = [], []
+        for level, raw in enumerate(self.network(images)):
+            rows, columns = torch.meshgrid(torch.arange(raw.shape[1]), torch.arange(raw.shape[2]), indexing="ij")
+            cells = torch.stack([columns, rows], -1)[:, :, None].float()
+            anchors = torch.tensor(config.anchors[level], dtype=torch.float32)
+            level_boxes, level_scores = decode_level(raw, cells, anchors, config, level)
+            boxes.append(level_boxes.flatten(1, 3))
+            scores.append(level_scores.flatten(1, 3))
+        return torch.cat(boxes, 1), torch.cat(scores, 1)
+
+
+def export_onnx(network: Network) -> bytes:
+    """The graph, with a free batch size, and a free height and width in multiples of the largest stride."""
+    if missing := [name for name in ("onnx", "onnxscript", "onnxruntime") if find_spec(name) is None]:
+        raise InputError(f"Exporting to ONNX needs more packages: pip install {' '.join(missing)}")
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    decoded = DecodedNetwork(network).eval()
+    stride = max(network.config.strides)
+    with warnings.catch_warnings(action="ignore"):  # The exporter warns of its own internals.
+        program = torch.onnx.export(
+            decoded,
+            (torch.zeros(2, 3, 3 * stride, 5 * stride),),
+            input_names=["images"],
+            output_names=["boxes", "scores"],
+            dynamic_shapes=({0: "batch", 2: "height", 3: "width"},),
+            opset_version=OPSET,
+            verbose=False,
+        )
+    assert program is not None
+    model = program.model_proto
+    for node in model.graph.node:
+        node.ClearField("metadata_props")  # Stack traces, with this machine's paths.
+    config = network.config
+    for key, value in {"classes": config.classes, "image_size": config.image_size, "stride": stride}.items():
+        model.metadata_props.add(key=key, value=json.dumps(value))
+    graph: bytes = model.SerializeToString()
+    check_against_torch(graph, decoded)
+    return graph
+
+
+def check_against_torch(graph: bytes, decoded: DecodedNetwork) -> None:
+    """Run both on sizes that the export never saw, and raise RunError if they differ."""
+    import onnxruntime
+
+    session = onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"])
+    stride = max(decoded.network.config.strides)
+    random = torch.Generator().manual_seed(0)
+    for batch, rows, columns in ((1, 7, 4), (3, 1, 6)):
+        images = torch.rand(batch, 3, rows * stride, columns * stride, generator=random)
+        outputs = zip(session.run(None, {"images": images.numpy()}), decoded(images), strict=True)
+        for (found, expected), tolerance in zip(outputs, (BOX_TOLERANCE, SCORE_TOLERANCE), strict=True):
+            if found.shape != expected.shape or not np.allclose(found, expected.numpy(), RELATIVE_TOLERANCE, tolerance):
+                raise RunError(
+                    f"The ONNX export disagrees with torch on an input of shape {tuple(images.shape)}, "
+                    "so nothing was written."
+                )
