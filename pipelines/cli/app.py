@@ -1,0 +1,26 @@
+"""The `rayolo` command, and how its failures reach the user."""
+
+import sys
+
+import typer
+
+from pipelines.cli import datasets, inference, jobs, models, retrain, schedule, training
+from yolo_core.errors import InputError, RunError
+
+app = typer.Typer(
+    help="Train YOLOv4 and YOLOv5 detectors on Ray, from a folder or a bucket to a registered model.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for commands in (training, datasets, models, inference, jobs, retrain, schedule):
+    app.add_typer(commands.app)
+
+
+def main() -> None:
+    try:
+        app(prog_name="rayolo")
+    except (InputError, RunError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

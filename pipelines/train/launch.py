@@ -1,0 +1,165 @@
+"""The driver's side of Ray Train: start the workers, follow them, and decide when to give up."""
+
+import signal
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from typing import Any
+
+import ray
+from ray.train import FailureConfig, RunConfig, ScalingConfig
+from ray.train.backend import Backend, BackendConfig
+from ray.train.v2._internal.execution.callback import ControllerCallback
+from ray.train.v2.api.callback import UserCallback
+from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
+
+from pipelines.cluster import log_folder
+from pipelines.config.job import Job
+from pipelines.progress import say
+from pipelines.train.follow import follow
+from pipelines.train.mailbox import Mailbox
+from pipelines.train.state import Assignment, Ended, Event, Restarting, Row, Stopped
+from pipelines.train.worker import work
+from yolo_core.errors import RunError
+
+POLL_SECONDS = 0.25
+SECONDS_BEFORE_EXPLAINING_A_WAIT = 30
+
+# glibc returns large blocks to the kernel when they are freed, and every step would fault them in again.
+ALLOCATOR = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**34)}
+
+
+class _SharedGpus(BackendConfig):
+    """The workers form their own process group; NCCL still needs each to see its node's other GPUs."""
+
+    class _Backend(Backend):
+        share_cuda_visible_devices = True
+
+    @property
+    def backend_cls(self) -> type[Backend]:
+        return self._Backend
+
+
+class _Reporter(ControllerCallback, UserCallback):
+    """Runs in Ray's controller, to which the driver has no other line."""
+
+    def __init__(self, mailbox: Mailbox) -> None:
+        self._mailbox = mailbox
+
+    def after_controller_start(self, train_run_context: Any) -> None:
+        self._mailbox.owns(ray.get_runtime_context().current_actor)
+
+    def after_exception(self, run_context: Any, worker_exceptions: dict[int, Exception]) -> None:
+        self._mailbox.post(Restarting(str(next(iter(worker_exceptions.values()))).strip()))
+
+
+def scaling(job: Job) -> ScalingConfig:
+    gpus = int(ray.cluster_resources().get("GPU", 0))
+    on_gpu = gpus > 0 if job.resources.gpu is None else job.resources.gpu
+    every = min(max(1, gpus), job.batch_size or gpus or 1) if on_gpu else 1
+    fewest, most = job.worker_range or (1, every)
+    workers = most if fewest == most else (fewest, most)
+    if on_gpu:
+        return ScalingConfig(num_workers=workers, use_gpu=True)
+    # A token of a CPU places a trainer, and leaves the rest for Mosaic tasks, which would otherwise never start.
+    return ScalingConfig(num_workers=workers, resources_per_worker={"CPU": 0.01}, placement_strategy="SPREAD")
+
+
+def fit(assignment: Assignment, log: Callable[[list[Row]], None], lease_lost: threading.Event) -> Ended:
+    """Train to the end, from the newest checkpoint, through lost workers and nodes."""
+    mailbox, resources = Mailbox(), scaling(assignment.job)
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch, _stop_requests() as stop:
+        trainer = DataParallelTrainer(
+            work,
+            train_loop_config={"assignment": ray.put(assignment), "mailbox": mailbox},
+            backend_config=_SharedGpus(),
+            scaling_config=resources,
+            run_config=RunConfig(
+                storage_path=scratch,  # Only Ray's own records: checkpoints go to the run's folder.
+                failure_config=FailureConfig(max_failures=-1),
+                worker_runtime_env={"env_vars": ALLOCATOR},
+                callbacks=[_Reporter(mailbox)],
+            ),
+        )
+        try:
+            events = _events(mailbox, _in_background(trainer.fit), stop, lease_lost, resources)
+            ended = follow(events, assignment.job.checkpoint.max_restarts, log)
+        finally:
+            mailbox.close()
+    if ended.detections is None:
+        raise Stopped(f"Stopped at step {ended.progress.step} of {ended.progress.steps}. The same command resumes.")
+    return ended
+
+
+def _in_background(function: Callable[[], object]) -> Future[object]:
+    """Off the main thread Ray Train leaves Ctrl-C alone. An executor's thread would hold up the exit."""
+    running: Future[object] = Future()
+
+    def run() -> None:
+        try:
+            running.set_result(function())
+        except BaseException as error:
+            running.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return running
+
+
+@contextmanager
+def _stop_requests() -> Iterator[threading.Event]:
+    """The first Ctrl-C or SIGTERM asks for a checkpoint and a stop; a second one does not wait."""
+    stop = threading.Event()
+
+    def request(*_: object) -> None:
+        if stop.is_set():
+            raise KeyboardInterrupt
+        stop.set()
+
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    previous = {number: signal.signal(number, request) for number in numbers}
+    try:
+        yield stop
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+def _events(
+    mailbox: Mailbox,
+    running: Future[object],
+    stop: threading.Event,
+    lease_lost: threading.Event,
+    resources: ScalingConfig,
+) -> Iterator[Event]:
+    last_heard, started, stopping = time.monotonic(), False, False
+    while True:
+        over = running.done()
+        if lease_lost.is_set():
+            raise RunError("Another process has taken over this run, after this one could not reach storage.")
+        if stop.is_set() and not started:
+            raise Stopped("Stopped before training began.")
+        if stop.is_set() and not stopping:
+            stopping = True
+            say("Saving a checkpoint, then stopping. Ctrl-C again stops at once.")
+        for event in mailbox.collect(stop=stopping):
+            last_heard, started = time.monotonic(), True
+            yield event
+        if over:
+            raise RunError(f"Ray Train ended the run: {running.exception()}\nIts logs are in {log_folder()}.")
+        if time.monotonic() - last_heard > SECONDS_BEFORE_EXPLAINING_A_WAIT:
+            last_heard = time.monotonic()
+            _explain_wait(resources)
+        time.sleep(POLL_SECONDS)
+
+
+def _explain_wait(resources: ScalingConfig) -> None:
+    kind = "GPU" if resources.use_gpu else "CPU"
+    total, free = ray.cluster_resources(), ray.available_resources()
+    say(
+        f"Waiting for {resources.min_workers} {kind} worker(s) and their Mosaic tasks, or for a slow step. The cluster "
+        f"has {free.get('GPU', 0):g} of {total.get('GPU', 0):g} GPUs and {free.get('CPU', 0):.3g} of "
+        f"{total.get('CPU', 0):g} CPUs free."
+    )

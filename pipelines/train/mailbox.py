@@ -1,0 +1,59 @@
+"""The line between the workers and the driver. Unlike `ray.train.report`, it never makes a worker wait."""
+
+from typing import Any
+
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+
+class _Box:
+    """Events travel pickled, so that this process imports nothing and starts at once."""
+
+    def __init__(self) -> None:
+        self.events: list[bytes] = []
+        self.stopping = False
+        self.controller: Any = None
+
+    def own(self, controller: Any) -> None:
+        self.controller = controller
+
+    def close(self) -> None:
+        if self.controller is not None:
+            ray.kill(self.controller)
+
+    def post(self, event: bytes) -> bool:
+        self.events.append(event)
+        return self.stopping
+
+    def collect(self, stop: bool) -> list[bytes]:
+        self.stopping |= stop
+        events, self.events = self.events, []
+        return events
+
+
+class Mailbox:
+    """Made by the driver, on its own node, so that it outlives any worker."""
+
+    def __init__(self) -> None:
+        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+        self._box: Any = ray.remote(_Box).options(num_cpus=0, scheduling_strategy=here).remote()
+        self._answer: Any = None
+        self.asked_to_stop = False
+
+    def post(self, event: object, *, wait: bool = False) -> None:
+        """Send an event, and learn from the answer to an earlier one whether the driver wants a stop."""
+        answer = self._box.post.remote(ray.cloudpickle.dumps(event))
+        self._answer = answer if wait or self._answer is None else self._answer
+        if ray.wait([self._answer], timeout=None if wait else 0)[0]:
+            self.asked_to_stop, self._answer = ray.get(self._answer), answer
+
+    def collect(self, *, stop: bool) -> list[Any]:
+        return [ray.cloudpickle.loads(event) for event in ray.get(self._box.collect.remote(stop))]
+
+    def owns(self, controller: Any) -> None:
+        ray.get(self._box.own.remote(controller))
+
+    def close(self) -> None:
+        """End Ray Train's controller, and with it any workers that are left."""
+        ray.get(self._box.close.remote())
+        ray.kill(self._box)

@@ -1,0 +1,94 @@
+"""From an assignment to what a rank trains with: the network, the batch size, the step and the stream."""
+
+import math
+from collections.abc import Iterator
+
+import torch
+
+from pipelines.stream.dataset import stream_batches
+from pipelines.stream.mosaic_worker import Feed
+from pipelines.stream.plan import Plan
+from pipelines.train.checkpoints import Checkpoint
+from pipelines.train.ranks import Ranks
+from pipelines.train.state import Assignment, Progress
+from yolo_core.errors import InputError
+from yolo_core.models.network import Network
+from yolo_core.recipe import RunShape
+from yolo_core.training.cuda import largest_batch, on_device
+from yolo_core.training.schedule import make_schedule
+from yolo_core.training.step import TrainingStep
+from yolo_core.training.transfer import DeviceBatch
+from yolo_core.weights.files import load_network
+
+SMALL_BATCH = 16
+LARGEST_BATCH_PER_GPU = 64
+ENOUGH_STEPS = 2000
+STEPS_THAT_REPAY_COMPILING = 5000
+THREADS_PER_MOSAIC_WORKER = 6
+
+
+def starting_network(assignment: Assignment, saved: Checkpoint | None) -> Network:
+    if saved:
+        return load_network(saved.network, "the checkpoint")
+    if assignment.first_weights:
+        network = load_network(assignment.first_weights, "the first weights")
+        network.config = assignment.config
+        return network
+    torch.manual_seed(assignment.job.seed)
+    return Network(assignment.config)
+
+
+def fresh_progress(assignment: Assignment, network: Network, ranks: Ranks) -> Progress:
+    """An automatic batch size is chosen once, and then belongs to the run whatever it resumes on."""
+    job, batch_size = assignment.job, assignment.job.batch_size
+    samples = job.epochs * assignment.order.size
+    if batch_size is None:
+        batch_size = SMALL_BATCH
+        if ranks.device.type == "cuda":
+            fits = min(ranks.gather(largest_batch(network, ranks.device)), default=1)
+            wanted = max(SMALL_BATCH, samples // ENOUGH_STEPS) // ranks.count
+            per_gpu = ranks.from_first(max(1, min(fits, wanted, LARGEST_BATCH_PER_GPU)))
+            batch_size = ranks.count * 2 ** int(math.log2(per_gpu))
+        batch_size = max(batch_size, ranks.count, *(job.worker_range or ()))
+    return Progress(batch_size, steps=math.ceil(samples / batch_size))
+
+
+def build_step(
+    assignment: Assignment, network: Network, progress: Progress, ranks: Ranks, saved: Checkpoint | None
+) -> TrainingStep:
+    job, on_gpu = assignment.job, ranks.device.type == "cuda"
+    if progress.batch_size < ranks.count:
+        raise InputError(
+            f"This run's batch of {progress.batch_size} cannot be shared by {ranks.count} workers. Use fewer."
+        )
+    if progress.batch_size // ranks.count * (job.image_size // max(network.config.strides)) ** 2 == 1:
+        raise InputError("Batch norm cannot work on one value. Use a larger image size or batch size.")
+    torch.set_num_threads(job.resources.threads or (1 if on_gpu else ranks.cpus))
+    worth_compiling = on_gpu and progress.steps - progress.step >= STEPS_THAT_REPAY_COMPILING
+    compiled = worth_compiling if job.resources.compile is None else job.resources.compile
+    step = TrainingStep(network, job.loss, job.optimiser, _shape(assignment, progress), ranks.device, compiled=compiled)
+    if saved:
+        state = {name: torch.tensor(array) for name, array in saved.optimiser.items()}
+        step.restore(load_network(saved.average, "the checkpoint"), state)
+    return step
+
+
+def batches_from(assignment: Assignment, progress: Progress, ranks: Ranks) -> Iterator[DeviceBatch]:
+    if progress.finished:
+        return iter(())
+    job, on_gpu = assignment.job, ranks.device.type == "cuda"
+    ending = job.augment.plain_ending
+    ending = make_schedule(job.optimiser, _shape(assignment, progress)).plain_ending if ending is None else ending
+    plan = Plan(
+        assignment.order, progress.steps, progress.batch_size, ranks.count, round(progress.steps * (1 - ending))
+    )
+    feed = Feed(assignment.train, plan, ranks.rank, job.image_size, job.augment, colour_on_device=on_gpu)
+    # Beside a GPU two cores are left for the trainer. Beside CPU trainers, which take every core and reserve next
+    # to none, a task is idle most of the time; asking for half a CPU lets it run on any node, however small.
+    spare = ranks.cpus - 2 if on_gpu else ranks.cpus // THREADS_PER_MOSAIC_WORKER
+    tasks = job.resources.mosaic_workers or max(1, spare)
+    return on_device(stream_batches(feed, progress.step, tasks, 1 if on_gpu else 0.5), ranks.device)
+
+
+def _shape(assignment: Assignment, progress: Progress) -> RunShape:
+    return RunShape(progress.steps, progress.batch_size, assignment.order.size, assignment.first_weights is not None)

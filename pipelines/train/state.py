@@ -1,0 +1,91 @@
+"""What the driver gives the workers, and what they tell it."""
+
+from dataclasses import dataclass, field
+
+from pipelines.config.job import Job
+from pipelines.ingest.split import Split
+from pipelines.stream.plan import EpochOrder
+from pipelines.train.folder import RunFolder
+from yolo_core.detections import Detections
+from yolo_core.errors import RunError
+from yolo_core.models.config import ModelConfig
+
+Row = dict[str, float]
+"""Metrics by name, with their `step` and `time`."""
+
+
+class Stopped(RunError):
+    """The run was asked to stop, and can be resumed."""
+
+
+@dataclass(frozen=True, eq=False)
+class Assignment:
+    job: Job
+    folder: RunFolder
+    config: ModelConfig
+    first_weights: bytes | None
+    train: Split
+    val: Split
+    order: EpochOrder
+
+
+@dataclass
+class Progress:
+    """Where a run stands. It is saved with every checkpoint."""
+
+    batch_size: int
+    steps: int
+    step: int = 0
+    best_step: int = 0
+    ap: float = -1.0
+    ap50: float = -1.0
+    stopped_early: bool = False
+    seconds: dict[str, float] = field(default_factory=dict)
+    history: list[Row] = field(default_factory=list)
+
+    @property
+    def finished(self) -> bool:
+        return self.stopped_early or self.step == self.steps
+
+
+@dataclass(frozen=True)
+class Started:
+    progress: Progress
+    workers: int
+    hardware: str
+
+
+@dataclass(frozen=True)
+class Advanced:
+    step: int
+    rows: list[Row]
+
+
+@dataclass(frozen=True)
+class Notice:
+    text: str
+
+
+@dataclass(frozen=True)
+class Failed:
+    """`error` is set if another attempt could only end the same way."""
+
+    step: int
+    text: str
+    error: Exception | None
+
+
+@dataclass(frozen=True)
+class Restarting:
+    cause: str
+
+
+@dataclass(frozen=True)
+class Ended:
+    """`detections` are the best weights' on the validation images, or None if the run was stopped."""
+
+    progress: Progress
+    detections: list[Detections] | None
+
+
+Event = Started | Advanced | Notice | Failed | Restarting | Ended

@@ -1,0 +1,36 @@
+"""What Ray Train runs on each worker: the trainer, and the verdict on whatever ends it."""
+
+from typing import Any
+
+import ray
+
+from pipelines.storage.location import StorageUnavailable
+from pipelines.train.mailbox import Mailbox
+from pipelines.train.state import Failed
+from yolo_core.errors import InputError, RunError
+
+
+def work(config: dict[str, Any]) -> None:
+    # Imported here because the driver and Ray's controller also load this module, and need no torch.
+    import torch
+
+    from pipelines.train.ranks import Ranks
+    from pipelines.train.trainer import Trainer
+
+    mailbox: Mailbox = config["mailbox"]
+    trainer = None
+    try:
+        trainer = Trainer(ray.get(config["assignment"]), Ranks.join(), mailbox)
+        trainer.run()
+    except Exception as raised:
+        error = raised.cause if isinstance(raised, ray.exceptions.RayTaskError) else raised
+        if isinstance(error, StorageUnavailable | ray.exceptions.RayError):
+            raise  # Says nothing about the job, however often it happens at one step.
+        if isinstance(error, torch.OutOfMemoryError):
+            error = InputError("The GPU ran out of memory. Use a smaller batch size or image size, or more workers.")
+        final = error if isinstance(error, InputError | RunError) else None
+        kind = InputError if isinstance(final, InputError) else RunError
+        step = trainer.progress.step if trainer else 0
+        mailbox.post(Failed(step, f"{type(error).__name__}: {error}", final and kind(str(final))), wait=True)
+        if final is None:
+            raise

@@ -1,0 +1,155 @@
+"""The main job: a dataset becomes a registered detector."""
+
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass
+from threading import Event
+from typing import Any
+
+from pipelines.cluster import connected, import_ray
+from pipelines.code_version import code_version
+from pipelines.config.job import Job
+from pipelines.ingest.api import ingest
+from pipelines.ingest.snapshot import Snapshot
+from pipelines.lease import lease
+from pipelines.progress import say
+from pipelines.references import ResolvedModel, resolve_model
+from pipelines.register.verdicts import Verdict
+from pipelines.tracking import tracking_uri
+from pipelines.train.assignment import Replay, assign, mosaic_picture
+from pipelines.train.folder import RunFolder
+from pipelines.train.meter import time_report
+from pipelines.train.state import Assignment, Progress, Stopped
+from pipelines.train.tracker import FOLDER_TAG, TOKEN_TAG, Tracker
+from yolo_core.errors import RunError
+
+__all__ = ["Replay", "TrainResult", "train"]
+
+PATIENCE_WITH_MLFLOW_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class TrainResult:
+    run_id: str
+    model_uri: str
+    version: int
+    ap: float
+    ap50: float
+    verdict: Verdict
+    snapshot: str
+    folder: str
+    seconds: dict[str, float]
+
+
+def train(
+    job: Job,
+    *,
+    snapshot: Snapshot | None = None,
+    parent: ResolvedModel | None = None,
+    replay: Replay | None = None,
+) -> TrainResult:
+    """Ingest, train, register and gate. The same job resumes an unfinished run, and reports a finished one.
+
+    Retraining passes the `snapshot` and the `parent` weights that it has settled on.
+    """
+    tracking_uri()  # Refuses a bucket with no tracking server now, and not after the ingest.
+    start = parent or (resolve_model(job.weights) if job.weights else None)
+    snapshot = snapshot or ingest(job.source, job.data)
+    if snapshot.report.problems:
+        say(snapshot.report.problems_text())
+    folder = RunFolder.of(job, snapshot.id, start and start.data, replay and asdict(replay))
+    assignment = assign(job, snapshot, folder, start, replay)
+    with lease(folder.lease) as lease_lost:
+        result = folder.read("result")
+        if result is None:
+            import_ray()
+        else:
+            say("This job has been trained already. Change a setting, such as --seed, to train another.")
+        tags = _tags(assignment, snapshot, start, _begin(folder, job, snapshot))
+        with _tracked(Tracker(folder, job.name, tags, training=result is None)) as tracker:
+            tracker.log_params(
+                job.model_dump(mode="json") | {"model": assignment.config.preset, "snapshot": snapshot.id}
+            )
+            tracker.log_files("dataset", lambda: {**snapshot.report_files(), "mosaic.jpg": mosaic_picture(assignment)})
+            progress = Progress(**result) if result else _fit(assignment, tracker, lease_lost)
+            _log_result(tracker, folder, progress)
+        number, verdict = _register(job, tracker.run_id)
+    uri = f"models:/{job.name}/{number}"
+    where = str(folder.location)
+    return TrainResult(
+        tracker.run_id, uri, number, progress.ap, progress.ap50, verdict, snapshot.id, where, progress.seconds
+    )
+
+
+def _begin(folder: RunFolder, job: Job, snapshot: Snapshot) -> str:
+    """The run's token, which ties its folder to its one MLflow run."""
+    run = folder.read("run")
+    if run is None:
+        run = {"token": uuid.uuid4().hex, "snapshot": snapshot.id, "job": job.model_dump(mode="json")}
+        folder.write("run", run)
+    return str(run["token"])
+
+
+def _tags(assignment: Assignment, snapshot: Snapshot, start: ResolvedModel | None, token: str) -> dict[str, str]:
+    data, folder = assignment.job.data, assignment.folder
+    tags = {
+        TOKEN_TAG: token,
+        FOLDER_TAG: str(folder.location),
+        "rayolo.weights": str(folder.best_weights),
+        "rayolo.snapshot": snapshot.id,
+        "rayolo.code": code_version(),
+        "rayolo.train_split": data.train,
+        "rayolo.val_split": data.val,
+        "rayolo.val_share": str(data.val_share),
+    }
+    return tags | ({"rayolo.parent": start.name.removeprefix("run ")} if start else {})
+
+
+@contextmanager
+def _tracked(tracker: Tracker) -> Iterator[Tracker]:
+    try:
+        yield tracker
+    except BaseException as error:
+        with suppress(RunError):
+            tracker.end("KILLED" if isinstance(error, Stopped | KeyboardInterrupt) else "FAILED", 3)
+        raise
+    try:
+        tracker.end("FINISHED", PATIENCE_WITH_MLFLOW_SECONDS)
+    except RunError as error:
+        raise RunError(
+            f"Training is finished and saved, but {error} The same command will register the model."
+        ) from None
+
+
+def _fit(assignment: Assignment, tracker: Tracker, lease_lost: Event) -> Progress:
+    from pipelines.train.launch import fit
+
+    say("Starting Ray and the workers.")
+    with connected():
+        ended = fit(assignment, tracker.log_rows, lease_lost)
+    from pipelines.evaluate.pictures import evaluation_files
+
+    assert ended.detections is not None
+    for name, data in evaluation_files(assignment.val, ended.detections, assignment.config.classes).items():
+        (assignment.folder.pictures / name).write(data)
+    assignment.folder.write("result", asdict(ended.progress))
+    say(time_report(ended.progress.seconds))
+    return ended.progress
+
+
+def _log_result(tracker: Tracker, folder: RunFolder, progress: Progress) -> None:
+    tracker.log_rows(progress.history)
+    tracker.log_params({"batch_size": progress.batch_size, "steps": progress.steps})
+    summary: dict[str, Any] = {"step": progress.best_step, "time": progress.history[-1]["time"]}
+    seconds = {f"seconds/{stage}": value for stage, value in progress.seconds.items()}
+    tracker.log_summary(summary | {"ap": progress.ap, "ap50": progress.ap50} | seconds)
+    tracker.log_files("validation", lambda: {entry.path: entry.location.read() for entry in folder.pictures.list()})
+
+
+def _register(job: Job, run_id: str) -> tuple[int, Verdict]:
+    from pipelines.register.gate import gate
+    from pipelines.register.versions import register_run
+
+    number = register_run(job.name, run_id)
+    return number, gate(job.name, number, job.gate)

@@ -1,0 +1,1 @@
+"""One training step: matching, loss, optimiser and weight average."""

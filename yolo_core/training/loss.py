@@ -1,0 +1,97 @@
+"""Box, objectness and class loss, with static shapes and no value read back from the device."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
+
+from yolo_core.boxes import iou_cxcywh
+from yolo_core.models.config import ModelConfig
+from yolo_core.models.decoding import decode_cxcywh
+from yolo_core.models.presets import PRESETS
+from yolo_core.recipe import LossSettings
+from yolo_core.training.matching import Matcher, Matches
+
+OBJECTNESS_BALANCE = {8: 4.0, 16: 1.0, 32: 0.4}
+
+
+class DetectionLoss(nn.Module):
+    def __init__(self, config: ModelConfig, settings: LossSettings, class_gain: float, batch_size: int) -> None:
+        """`batch_size` is global: each worker's loss is its share of the whole batch's."""
+        super().__init__()
+        self.config, self.settings, self.batch_size = config, settings, batch_size
+        self.matcher = Matcher(config, settings)
+        self.variant = settings.box or PRESETS[config.preset].box_loss
+        per_level = 3 / len(config.strides)
+        self.box_gain = settings.box_gain * per_level
+        self.objectness_gain = settings.objectness_gain * (config.image_size / 640) ** 2 * per_level
+        self.class_gain = class_gain * per_level if len(config.classes) > 1 else 0.0
+
+    def forward(self, outputs: list[Tensor], boxes: Tensor, matches: Matches, counts: Tensor) -> Tensor:
+        """The three weighted losses: box, objectness, class.
+
+        outputs: for each level, (batch, rows, columns, anchors, 5 + classes). boxes: (boxes, 6).
+        counts: (levels,), the matches on each level in the global batch.
+        """
+        slots = [_flat_slots(output, boxes[:, 0], cells) for output, cells in zip(outputs, matches.cells, strict=True)]
+        chosen = torch.stack(
+            [
+                output.flatten(0, 3).index_select(0, slot.flatten()).unflatten(0, slot.shape)
+                for output, slot in zip(outputs, slots, strict=True)
+            ]
+        ).float()
+        weights = matches.taken / counts.clamp(min=1).view(-1, 1, 1, 1)
+        raw_boxes, _, class_logits = chosen.split([4, 1, len(self.config.classes)], -1)
+
+        matcher = self.matcher
+        anchors, decoding = matcher.anchors[:, :, None, None], self.config.size_decoding
+        predicted = decode_cxcywh(raw_boxes, matches.cells, anchors, matcher.strides, matcher.centre_scales, decoding)
+        targets = torch.cat([(boxes[:, 2:4] + boxes[:, 4:6]) / 2, boxes[:, 4:6] - boxes[:, 2:4]], 1)
+        iou = iou_cxcywh(predicted, targets, self.variant)
+        box_loss = ((1 - iou) * weights).sum()
+
+        quality = iou.detach().clamp(min=0) * matches.taken
+        objectness_loss = torch.stack(
+            [
+                self._objectness(output[..., 4].float(), slots[level], quality[level], boxes, stride)
+                for level, (output, stride) in enumerate(zip(outputs, self.config.strides, strict=True))
+            ]
+        ).sum()
+        class_loss = (self._classification(class_logits, boxes[:, 1]) * weights).sum()
+        return torch.stack(
+            [self.box_gain * box_loss, self.objectness_gain * objectness_loss, self.class_gain * class_loss]
+        )
+
+    def _objectness(self, logits: Tensor, slots: Tensor, quality: Tensor, boxes: Tensor, stride: int) -> Tensor:
+        # Where two boxes claim one slot the larger target wins, whatever their order.
+        target = logits.new_zeros(logits.numel()).scatter_reduce(0, slots.flatten(), quality.flatten(), "amax")
+        target = target.view(logits.shape)
+        taught = (target > 0) | ~_inside_ignored_regions(boxes, logits.shape, stride)[..., None]
+        total = (cross_entropy(logits, target, reduction="none") * taught).sum()
+        return OBJECTNESS_BALANCE[stride] * total / (self.batch_size * logits[0].numel())
+
+    def _classification(self, logits: Tensor, classes: Tensor) -> Tensor:
+        smoothing = self.settings.label_smoothing
+        is_class = classes[:, None] == torch.arange(logits.shape[-1], device=logits.device)
+        target = is_class * (1 - smoothing) + smoothing / 2
+        return cross_entropy(logits, target.expand_as(logits), reduction="none").mean(-1)
+
+
+def _flat_slots(output: Tensor, images: Tensor, cells: Tensor) -> Tensor:
+    """Where each candidate, (anchors, 3, boxes), lies among a level's flattened predictions."""
+    _, rows, columns, anchors, _ = output.shape
+    cell = (images.long() * rows + cells[..., 1].long()) * columns + cells[..., 0].long()
+    return cell * anchors + torch.arange(anchors, device=output.device).view(-1, 1, 1)
+
+
+def _inside_ignored_regions(boxes: Tensor, shape: torch.Size, stride: int) -> Tensor:
+    """bool (batch, rows, columns): the cells that an ignored region touches, by summing signed marks at its corners."""
+    batch, rows, columns = shape[:3]
+    left, top = (boxes[:, 2:4] / stride).floor().long().unbind(1)
+    right, bottom = (boxes[:, 4:6] / stride).ceil().long().unbind(1)
+    image_rows = boxes[:, 0].long() * (rows + 1)
+    corners = (image_rows + torch.stack([top, top, bottom, bottom])) * (columns + 1)
+    corners = corners + torch.stack([left, right, left, right])
+    ignored = (boxes[:, 1] < 0).float()
+    marks = boxes.new_zeros(batch * (rows + 1) * (columns + 1))
+    marks = marks.index_add(0, corners.flatten(), torch.cat([ignored, -ignored, -ignored, ignored]))
+    return marks.view(batch, rows + 1, columns + 1).cumsum(1).cumsum(2)[:, :rows, :columns] > 0.5

@@ -1,0 +1,110 @@
+"""Muon and SGD on one flat copy of the weights, so that an update is a few large operations.
+
+Rates arrive as a tensor and nothing is read back, so an update can be recorded as a CUDA graph.
+"""
+
+from itertools import groupby
+
+import torch
+from torch import Tensor
+from torch.linalg import matrix_norm
+
+from yolo_core.models.network import Network
+
+MAX_GRADIENT_NORM = 10.0
+SGD_WEIGHT_DECAY = 5e-4
+ADAM_SQUARES_DECAY = 0.99
+
+
+def orthogonalise(matrices: Tensor, dtype: torch.dtype) -> Tensor:
+    """Push the singular values of (count, rows, columns) towards 1, by Muon's five Newton-Schulz iterations."""
+    tall = matrices.shape[1] > matrices.shape[2]
+    wide = matrices.mT if tall else matrices
+    wide = (wide / (matrix_norm(wide, keepdim=True) + 1e-20)).to(dtype).contiguous()
+    for _ in range(5):
+        gram = wide @ wide.mT
+        wide = torch.baddbmm(wide, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), wide, beta=3.4445)
+    return (wide.mT if tall else wide).float()
+
+
+class Optimiser:
+    """The flat order is: hidden kernels sorted by shape, the heads' kernels, then biases and batch-norm gains."""
+
+    def __init__(self, network: Network, recipe: str, dtype: torch.dtype) -> None:
+        self.recipe = recipe
+        self.dtype = dtype if dtype == torch.bfloat16 else torch.float32
+        trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
+        in_heads = {id(parameter) for head in network.heads for parameter in head.parameters()}
+        hidden = sorted((each for each in trained if each.ndim == 4 and id(each) not in in_heads), key=_matrix_shape)
+        kernels = hidden + [each for each in trained if each.ndim == 4 and id(each) in in_heads]
+        self.parameters = kernels + [each for each in trained if each.ndim != 4]
+        self.stacks = [(len(list(alike)), *shape) for shape, alike in groupby(hidden, _matrix_shape)]
+        self.hidden_size = sum(each.numel() for each in hidden)
+        self.kernels_size = sum(each.numel() for each in kernels)
+
+        self.weights = trained[0].new_zeros(sum(each.numel() for each in trained))
+        self.gradient = torch.zeros_like(self.weights)
+        self.weight_views, self.gradient_views = self._views(self.weights), self._views(self.gradient)
+        self.state = {
+            "momentum": torch.zeros_like(self.weights),
+            "squares": torch.zeros_like(self.weights[self.hidden_size :]),
+            "updates": self.weights.new_zeros(()),
+        }
+
+    def _views(self, flat: Tensor) -> list[Tensor]:
+        pieces = flat.split([each.numel() for each in self.parameters])
+        return [
+            piece.view(each.permute(0, 2, 3, 1).shape).permute(0, 3, 1, 2) if each.ndim == 4 else piece
+            for piece, each in zip(pieces, self.parameters, strict=True)
+        ]
+
+    def collect_gradient(self) -> None:
+        """Add the last backward pass to the gradient of the next update."""
+        torch._foreach_add_(self.gradient_views, [each.grad for each in self.parameters])  # type: ignore[misc]
+        for parameter in self.parameters:
+            parameter.grad = None
+
+    @torch.no_grad()
+    def update(self, kernel_rate: Tensor, other_rate: Tensor, momentum: Tensor) -> None:
+        torch._foreach_copy_(self.weight_views, list[Tensor](self.parameters))
+        self.gradient *= (MAX_GRADIENT_NORM / (self.gradient.norm() + 1e-6)).clamp(max=1)
+        self.state["updates"] += 1
+        if self.recipe == "sgd":
+            self._sgd(kernel_rate, momentum)
+        else:
+            self.state["momentum"].lerp_(self.gradient, 1 - momentum)
+            self._muon(kernel_rate, momentum)
+            self._adam(other_rate, momentum)
+        self.gradient.zero_()
+        torch._foreach_copy_(list[Tensor](self.parameters), self.weight_views)
+
+    def _sgd(self, rate: Tensor, momentum: Tensor) -> None:
+        self.gradient[: self.kernels_size].add_(self.weights[: self.kernels_size], alpha=SGD_WEIGHT_DECAY)
+        velocity = self.state["momentum"].mul_(momentum).add_(self.gradient)
+        self.weights -= rate * (self.gradient + momentum * velocity)
+
+    def _muon(self, rate: Tensor, momentum: Tensor) -> None:
+        """Move each kernel by `rate` times its length, and keep that length.
+
+        Batch norm follows every hidden kernel, so only its direction matters. With the length fixed, one rate
+        suits fresh and pretrained weights of any scale, and there is no weight decay to tune.
+        """
+        hidden, sizes = slice(self.hidden_size), [count * rows * columns for count, rows, columns in self.stacks]
+        nesterov = self.gradient[hidden].lerp_(self.state["momentum"][hidden], momentum)
+        for shape, flat, slope in zip(
+            self.stacks, self.weights[hidden].split(sizes), nesterov.split(sizes), strict=True
+        ):
+            kernels, direction = flat.view(shape), orthogonalise(slope.view(shape), self.dtype)
+            length = matrix_norm(kernels, keepdim=True)
+            kernels.addcmul_(direction, rate * length / (matrix_norm(direction, keepdim=True) + 1e-12), value=-1)
+            kernels *= length / (matrix_norm(kernels, keepdim=True) + 1e-12)
+
+    def _adam(self, rate: Tensor, momentum: Tensor) -> None:
+        rest, updates = slice(self.hidden_size, None), self.state["updates"]
+        squares = self.state["squares"].lerp_(self.gradient[rest].square(), 1 - ADAM_SQUARES_DECAY)
+        spread = (squares / (1 - ADAM_SQUARES_DECAY**updates)).sqrt() + 1e-8
+        self.weights[rest] -= rate / (1 - momentum**updates) * self.state["momentum"][rest] / spread
+
+
+def _matrix_shape(kernel: Tensor) -> tuple[int, int]:
+    return len(kernel), kernel[0].numel()

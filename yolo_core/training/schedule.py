@@ -1,0 +1,69 @@
+"""Rates and averaging as pure functions of the step, scaled to the length of the run."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from yolo_core.recipe import OptimiserSettings, RunShape
+
+
+class Rates(NamedTuple):
+    """What one update uses. `averaging` is the share of the new weights in their moving average."""
+
+    kernels: float
+    others: float
+    momentum: float
+    averaging: float
+
+
+@dataclass(frozen=True)
+class MuonSchedule:
+    """An update on every batch, 5% warm-up, linear decay, and an average over about the last 3% of steps."""
+
+    settings: OptimiserSettings
+    shape: RunShape
+    batches_per_update = 1
+    plain_ending = 0.2
+
+    def class_gain(self, classes: int) -> float:
+        return 0.5 * math.sqrt(classes / 80)
+
+    @property
+    def peak(self) -> float:
+        """The share of its length by which a kernel moves in one update: longer runs take smaller steps."""
+        base = 0.01 if self.shape.fine_tuning else 0.04
+        return self.settings.rate or base * min(1.0, 300 / self.shape.steps) ** 0.33
+
+    def at(self, step: int) -> Rates:
+        steps = self.shape.steps
+        warm_up = max(1.0, 0.05 * steps)
+        rate = self.peak * min((step + 1) / warm_up, 1, (steps - step) / max(1.0, steps - warm_up))
+        return Rates(rate, rate * 0.25, 0.9, 1 / max(1.0, min(0.03 * steps, 0.2 * step)))
+
+
+@dataclass(frozen=True)
+class SgdSchedule:
+    """YOLOv5's reference: batches accumulated to 64, three warm-up epochs, linear decay to 1%."""
+
+    settings: OptimiserSettings
+    shape: RunShape
+    plain_ending = 0.0
+
+    @property
+    def batches_per_update(self) -> int:
+        return max(1, round(64 / self.shape.batch_size))
+
+    def class_gain(self, classes: int) -> float:
+        return 0.5 * classes / 80
+
+    def at(self, step: int) -> Rates:
+        shape = self.shape
+        warm_up = min(3 * shape.epoch_size / shape.batch_size, shape.steps / 2)
+        warmth = min(1.0, (step + 1) / warm_up)
+        rate = (self.settings.rate or 0.01) * warmth * (1 - 0.99 * step / shape.steps)
+        updates = step // self.batches_per_update + 1
+        return Rates(rate, rate, 0.8 + 0.137 * warmth, 1 - 0.9999 * (1 - math.exp(-updates / 2000)))
+
+
+def make_schedule(settings: OptimiserSettings, shape: RunShape) -> MuonSchedule | SgdSchedule:
+    return MuonSchedule(settings, shape) if settings.recipe == "muon" else SgdSchedule(settings, shape)

@@ -1,0 +1,155 @@
+"""One training step, alone or as one of the ranks of the default process group."""
+
+import copy
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import Tensor, nn
+
+from yolo_core.errors import InputError
+from yolo_core.models.network import Network
+from yolo_core.precision import fast_dtype
+from yolo_core.recipe import LossSettings, OptimiserSettings, RunShape
+from yolo_core.training.cuda import recorded
+from yolo_core.training.loss import DetectionLoss
+from yolo_core.training.optimiser import Optimiser
+from yolo_core.training.schedule import make_schedule
+from yolo_core.training.transfer import DeviceBatch, network_input
+
+SMALL_BATCH = 8
+
+
+class TrainingStep:
+    """Owns the trained network, its moving average and the optimiser. A call never waits for its own work."""
+
+    def __init__(
+        self,
+        network: Network,
+        loss: LossSettings,
+        optimiser: OptimiserSettings,
+        shape: RunShape,
+        device: torch.device,
+        *,
+        dtype: torch.dtype | None = None,
+        compiled: bool = False,
+    ) -> None:
+        self.device, self.shape, self.dtype = device, shape, dtype or fast_dtype(device)
+        self.workers = dist.get_world_size() if dist.is_initialized() else 1
+        self.schedule = make_schedule(optimiser, shape)
+        self.network = network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+        self.average = copy.deepcopy(network).requires_grad_(False).eval()
+        if self._shares_batch_norm(optimiser):
+            nn.SyncBatchNorm.convert_sync_batchnorm(network)
+        _freeze(network, optimiser.freeze)
+        self.optimiser = Optimiser(network, optimiser.recipe, self.dtype)
+
+        class_gain = self.schedule.class_gain(len(network.config.classes))
+        class_gain = class_gain if loss.class_gain is None else loss.class_gain
+        self.loss = DetectionLoss(network.config, loss, class_gain, shape.batch_size).to(device)
+        self.rates = torch.zeros(4, device=device)
+        self.loss_scale = torch.full((), 1024.0 if self.dtype == torch.float16 else 1.0, device=device)
+        self._averaged = [
+            [each for each in net.state_dict().values() if each.is_floating_point()] for net in (self.average, network)
+        ]
+
+        def fast(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+            return torch.compile(function, dynamic=False, **options) if compiled else function
+
+        # The network compiles apart from the loss, so that a longer box list recompiles only the loss.
+        self._input = fast(network_input, fullgraph=True)
+        self._replica = self._distributed(network)
+        self._forward = fast(self._replica, mode="reduce-overhead")
+        self._match = fast(self.loss.matcher, fullgraph=True)
+        self._loss = fast(self.loss, fullgraph=True)
+        self._update = recorded(self._apply_update) if device.type == "cuda" else self._apply_update
+        if device.type == "cuda":
+            self._last_step = torch.cuda.Event()
+
+    def __call__(self, batch: DeviceBatch, step: int) -> Tensor:
+        """Train on `batch` as step number `step`. Returns this rank's share of the box, objectness and class loss."""
+        losses = self.backward(batch)
+        if (step + 1) % self.schedule.batches_per_update == 0 or step + 1 == self.shape.steps:
+            rates = torch.tensor(self.schedule.at(step), pin_memory=self.device.type == "cuda")
+            self.rates.copy_(rates, non_blocking=True)
+            self._update()
+        if self.device.type == "cuda":
+            # One step in hand keeps the GPU busy. More would pile up batches and hide a wait for data.
+            self._last_step.synchronize()
+            self._last_step.record()
+        return losses
+
+    def backward(self, batch: DeviceBatch) -> Tensor:
+        matches = self._match(batch.boxes)
+        counts = matches.taken.sum((1, 2, 3))
+        if dist.is_initialized():
+            dist.all_reduce(counts)
+        images = self._input(batch.images, batch.colours, self.dtype)
+        with torch.autocast("cuda" if images.is_cuda else "cpu", self.dtype, enabled=self.dtype != torch.float32):
+            outputs = self._forward(images)
+        losses: Tensor = self._loss(outputs, batch.boxes, matches, counts)
+        # The gradient is the sum over the batch's images; DDP averages the ranks' shares, which must add up.
+        (losses.sum() * self.loss_scale * (self.shape.batch_size * self.workers)).backward()
+        self.optimiser.collect_gradient()
+        return losses.detach()
+
+    @torch.no_grad()
+    def _apply_update(self) -> None:
+        kernel_rate, other_rate, momentum, averaging = self.rates
+        if self.dtype == torch.float16:
+            self._unscale(self.optimiser.gradient)
+        self.optimiser.update(kernel_rate, other_rate, momentum)
+        average, current = self._averaged
+        change = torch._foreach_sub(current, average)
+        torch._foreach_mul_(change, averaging)
+        torch._foreach_add_(average, change)
+
+    def _unscale(self, gradient: Tensor) -> None:
+        """A gradient that overflowed float16 counts as zero and halves the scale, which doubles every 1,000 updates."""
+        finite = gradient.isfinite().all()
+        gradient.copy_(torch.where(finite, gradient / self.loss_scale, 0))
+        self.loss_scale *= torch.where(finite, 2 ** (1 / 1000), 0.5)
+
+    def _shares_batch_norm(self, settings: OptimiserSettings) -> bool:
+        if self.device.type != "cuda" or not dist.is_initialized():
+            return False
+        if settings.sync_batch_norm is None:
+            return self.workers > 1 and self.shape.batch_size < SMALL_BATCH * self.workers
+        return settings.sync_batch_norm
+
+    def _distributed(self, network: Network) -> nn.Module:
+        if not dist.is_initialized():
+            return network
+        # Looking for unused parameters stops DDP from regrouping its buckets after the first step, which would
+        # make a resumed run on three or more CPU workers add gradients in another order than an unbroken one.
+        on_cpu = self.device.type == "cpu"
+        return nn.parallel.DistributedDataParallel(network, broadcast_buffers=False, find_unused_parameters=on_cpu)
+
+    def exchange_seconds(self) -> float:
+        """How long a step waits for gradient exchange after its backward pass, by DDP's own sampling."""
+        if not isinstance(self._replica, nn.parallel.DistributedDataParallel):
+            return 0.0
+        times = self._replica._get_ddp_logging_data()
+        exposed = times.get("avg_backward_comm_time", 0) - times.get("avg_backward_compute_comm_overlap_time", 0)
+        return max(0.0, float(exposed) / 1e9)
+
+    def state(self) -> dict[str, Tensor]:
+        """The live tensors that, with `network` and `average`, make up all that the next step depends on."""
+        pending = {"gradient": self.optimiser.gradient} if self.schedule.batches_per_update > 1 else {}
+        return {**self.optimiser.state, **pending, "loss_scale": self.loss_scale}
+
+    def restore(self, average: Network, state: Mapping[str, Tensor]) -> None:
+        self.average.load_state_dict(average.state_dict())
+        for name, tensor in self.state().items():
+            tensor.copy_(state[name])
+
+
+def _freeze(network: Network, count: int) -> None:
+    if count >= len(network.layers):
+        raise InputError(
+            f"optimiser.freeze is {count}, but {network.config.preset} has {len(network.layers)} layers. "
+            "Freeze fewer than that."
+        )
+    for layer in list(network.layers)[:count]:
+        layer.requires_grad_(False).eval()
