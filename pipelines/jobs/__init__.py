@@ -1,0 +1,1 @@
+"""Jobs on a Ray cluster: check, ship, follow, stop, and start again when a driver dies."""

@@ -1,0 +1,181 @@
+"""What would make a job fail late, or leave its results where nobody finds them."""
+
+import json
+import os
+import secrets
+import socket
+import tempfile
+import time
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+from packaging.requirements import Requirement
+
+from pipelines.config.job import Job
+from pipelines.jobs.bundle import bundle
+from pipelines.jobs.probe import QUESTION_FILE, Facts, Question, is_server
+from pipelines.jobs.states import last_result
+from pipelines.progress import say
+from pipelines.storage.roots import home, locate
+from yolo_core.errors import InputError, RunError
+
+if TYPE_CHECKING:
+    from pipelines.jobs.connection import Connection
+
+HOME, TRACKING = "RAYOLO_HOME", "MLFLOW_TRACKING_URI"
+PROBE_SECONDS = 180
+# Trainers exchange tensors and Arrow blocks, and their results must not depend on which node ran them.
+SAME_ON_EVERY_NODE = ("torch", "pyarrow")
+
+
+@dataclass(frozen=True)
+class Checked:
+    job: Job
+    environment: dict[str, str]
+    """What the job needs beside the nodes' own variables. Anyone with the token can read it."""
+
+
+def check(cluster: "Connection", job: Job, command: str) -> Checked:
+    """Ask the cluster's nodes, and raise InputError for the first thing that they lack."""
+    requirements = [r for r in map(Requirement, metadata.requires("rayolo") or []) if not r.marker]
+    sources = [str(source) for source in map(locate, job.source) if source.is_local]
+    for source in sources:
+        if not os.path.exists(source):
+            raise InputError(f"{source}: there is no such folder or file.")
+    webhook = job.retrain.webhook_variable if command == "retrain" else None
+    with ExitStack() as cleanup:
+        markers = []
+        if home().is_local:
+            # A folder of the same name on a node proves nothing; seeing a new file in it does.
+            Path(str(home())).mkdir(parents=True, exist_ok=True)
+            markers = [cleanup.enter_context(tempfile.NamedTemporaryFile(dir=str(home()), prefix=".probe-")).name]
+        variables = [HOME, *filter(None, [webhook])]
+        facts = ask(cluster, Question([r.name for r in requirements], sources + markers, variables))
+
+    check_versions(facts, requirements)
+    check_sources(facts, sources)
+    check_gpus(facts, job)
+    if webhook and webhook not in facts.variables:
+        raise InputError(f"retrain.webhook_variable is {webhook}, which the head node does not have. Set it there.")
+    home_is_shared = all(marker in node.paths for marker in markers for node in facts.nodes)
+    return Checked(with_device(job, facts), job_environment(facts, home_is_shared))
+
+
+def ask(cluster: "Connection", question: Question) -> Facts:
+    probe = f"rayolo-check-{secrets.token_hex(4)}"
+    cluster.launch(
+        probe, "pipelines.jobs.probe", bundle({QUESTION_FILE: json.dumps(asdict(question)).encode()}), {}, {}
+    )
+    deadline = time.monotonic() + PROBE_SECONDS
+    while not (details := cluster.get_job_info(probe)).status.is_terminal():
+        if time.monotonic() > deadline:
+            cluster.stop_job(probe)
+            raise RunError(f"The cluster did not finish a small check in {PROBE_SECONDS} s. {details.message}")
+        time.sleep(0.2)
+    answer = last_result(cluster.get_job_logs(probe))
+    cluster.delete_job(probe)
+    if answer is None:
+        raise InputError(
+            f"The cluster (Ray {cluster._server_ray_version}) cannot run rayolo, which needs `python` on its nodes to "
+            f"be 3.11 or newer, with the libraries of infra/Dockerfile. {details.message}"
+        )
+    return Facts.parse(answer)
+
+
+def check_versions(facts: Facts, requirements: list[Requirement]) -> None:
+    for node in facts.nodes:
+        unmet = [
+            f"{requirement} (it has {node.packages.get(requirement.name, 'none')})"
+            for requirement in requirements
+            if requirement.name not in node.packages
+            or not requirement.specifier.contains(node.packages[requirement.name], prereleases=True)
+        ]
+        if unmet:
+            raise InputError(
+                f"This rayolo needs {', '.join(unmet)} on the node {node.host}. Only code is shipped: install them "
+                "there, or build the cluster's image from this version."
+            )
+    for package in SAME_ON_EVERY_NODE:
+        # A head with no GPU may well have the +cpu build of the same release.
+        hosts = {node.packages[package].partition("+")[0]: node.host for node in facts.nodes}
+        if len(hosts) > 1:
+            found = " and ".join(f"{version} on {host}" for version, host in hosts.items())
+            raise InputError(f"The nodes differ in {package}: {found}. Give them all the same image.")
+
+
+def check_sources(facts: Facts, sources: list[str]) -> None:
+    for source in sources:
+        if blind := [node.host for node in facts.nodes if source not in node.paths]:
+            raise InputError(
+                f"{source} is on this machine, but not on the node {blind[0]}. Copy it to a bucket "
+                "(`aws s3 sync`) and give its s3:// URL as the source."
+            )
+
+
+def check_gpus(facts: Facts, job: Job) -> None:
+    needed = (job.worker_range or (1, 1))[0]
+    if facts.most_gpus is not None and with_device(job, facts).resources.gpu and needed > facts.most_gpus:
+        raise InputError(
+            f"The job needs {needed} GPU{'s' * (needed > 1)}, and this cluster can supply at most {facts.most_gpus}. "
+            "Lower `workers`, set resources.gpu=false, or raise the cluster's limit (max_workers, or RAYOLO_MAX_GPUS "
+            "on the head node)."
+        )
+
+
+def with_device(job: Job, facts: Facts) -> Job:
+    """Left to choose, a job would find no GPU on a cluster that has scaled down, and train on its CPUs."""
+    if job.resources.gpu is not None or not facts.most_gpus:
+        return job
+    return job.model_copy(update={"resources": job.resources.model_copy(update={"gpu": True})})
+
+
+def job_environment(facts: Facts, home_is_shared: bool) -> dict[str, str]:
+    """This machine's RAYOLO_HOME and MLFLOW_TRACKING_URI where they hold on the nodes too; else the nodes' own."""
+    hosts = {node.host for node in facts.nodes}
+    one_host = len(hosts) == 1 and not facts.may_grow
+    all_here = one_host and hosts == {socket.gethostname()}
+    environment = {}
+
+    if os.environ.get(HOME) or HOME not in facts.variables:
+        if not home_is_shared:
+            raise InputError(
+                f"{HOME} is {home()}, a folder that the cluster's nodes do not share with this machine. "
+                "Set it to an s3:// prefix."
+            )
+        environment[HOME] = str(home())
+    in_bucket = not home().is_local if environment else facts.home_is_bucket
+
+    uri = os.environ.get(TRACKING, "")
+    if problem := _why_it_cannot_travel(uri, all_here):
+        # Behind a tunnel or a password, the nodes know the same server by an address of their own.
+        if not (is_server(uri) and facts.tracking_is_server):
+            raise InputError(f"{TRACKING} {problem}")
+        say(f"The job will use the cluster's own {TRACKING}.")
+    elif uri:
+        environment[TRACKING] = uri
+    elif not facts.tracking_is_server and (in_bucket or not (all_here if environment else one_host)):
+        raise InputError(
+            f"{TRACKING} names no server, here or on the cluster, and a SQLite store serves only one machine and a "
+            f"local {HOME}. Start `mlflow server` where the nodes can reach it, and set {TRACKING}."
+        )
+    return environment
+
+
+def _why_it_cannot_travel(uri: str, all_here: bool) -> str | None:
+    parts = urlsplit(uri)
+    if not uri:
+        return None
+    if not is_server(uri):
+        path = uri.removeprefix("sqlite:///").removeprefix("file://")
+        if not all_here:
+            return f"is {uri}, a store that only this machine can use. Start `mlflow server`, and give its address."
+        return None if os.path.isabs(path) else f"is {uri}, and a job runs in another folder. Give an absolute path."
+    if "@" in parts.netloc or parts.query:
+        return f"may hold a password, and secrets never travel in a job. Set {TRACKING} on the cluster's nodes."
+    if not all_here and (parts.hostname in ("localhost", "::1", "0.0.0.0") or parts.netloc.startswith("127.")):
+        return f"is {uri}, which on each node means that node. Set {TRACKING} on the cluster's nodes."
+    return None

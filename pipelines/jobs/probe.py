@@ -1,0 +1,100 @@
+"""A short job that reports what a cluster's nodes have, so that `submit` can refuse a job that would fail late.
+
+It must start where rayolo's libraries are missing, so it imports only what comes with Ray. It reports no secret.
+"""
+
+import json
+import os
+import platform
+import socket
+from dataclasses import asdict, dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from pipelines.jobs.states import result_line
+
+QUESTION_FILE = "question.json"
+NODE_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Question:
+    packages: list[str]
+    paths: list[str]
+    variables: list[str]
+
+
+@dataclass(frozen=True)
+class Node:
+    host: str
+    python: str
+    packages: dict[str, str]
+    """The versions of those that are installed."""
+    paths: list[str]
+    """Those that exist."""
+
+
+@dataclass(frozen=True)
+class Facts:
+    nodes: list[Node]
+    """The head, then the workers that are up."""
+    most_gpus: int | None
+    may_grow: bool
+    variables: list[str]
+    """Those that are set on the head."""
+    home_is_bucket: bool
+    tracking_is_server: bool
+
+    @classmethod
+    def parse(cls, answer: dict[str, Any]) -> "Facts":
+        return cls(**{**answer, "nodes": [Node(**node) for node in answer["nodes"]]})
+
+
+def is_server(tracking_uri: str) -> bool:
+    """Whether an MLflow store is reached over the network, and so can serve several machines."""
+    return tracking_uri.startswith("databricks") or (
+        "://" in tracking_uri and not tracking_uri.startswith(("sqlite", "file"))
+    )
+
+
+def describe_node(question: Question) -> Node:
+    versions = {}
+    for package in question.packages:
+        if found := next(iter(metadata.distributions(name=package)), None):
+            versions[package] = found.version
+    paths = [path for path in question.paths if os.path.exists(path)]
+    return Node(socket.gethostname(), platform.python_version(), versions, paths)
+
+
+def gather(question: Question) -> Facts:
+    import ray
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    from pipelines.jobs.capacity import may_grow, most_gpus
+
+    ray.init(logging_level="ERROR", log_to_driver=False)
+    here = ray.get_runtime_context().get_node_id()
+    ask = ray.remote(describe_node)
+    asked = [
+        ask.options(num_cpus=0, scheduling_strategy=NodeAffinitySchedulingStrategy(node_id, False)).remote(question)
+        for node_id in (node["NodeID"] for node in ray.nodes() if node["Alive"] and node["NodeID"] != here)
+    ]
+    nodes = [describe_node(question)]
+    for answer in ray.wait(asked, num_returns=len(asked), timeout=NODE_SECONDS)[0]:
+        try:
+            nodes.append(ray.get(answer))
+        except ray.exceptions.RayError as error:
+            print(f"A node did not answer, as when a spot instance is taken away: {error}")
+    return Facts(
+        nodes,
+        most_gpus(),
+        may_grow(),
+        [name for name in question.variables if os.environ.get(name)],
+        "://" in os.environ.get("RAYOLO_HOME", ""),
+        is_server(os.environ.get("MLFLOW_TRACKING_URI", "")),
+    )
+
+
+if __name__ == "__main__":
+    print(result_line(asdict(gather(Question(**json.loads(Path(QUESTION_FILE).read_text()))))))
