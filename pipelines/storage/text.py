@@ -21,12 +21,12 @@ def decode_text(data: bytes, name: str) -> str:
         raise InputError(f"{name}, line {line}: not UTF-8 text. Save it as UTF-8.") from error
 
 
-def read_yaml(location: Location) -> Any:
+def read_yaml(location: Location, *, as_text: bool = False) -> Any:
     entry = location.entry()
     if entry is None:
         raise InputError(f"{location}: no such file.")
     _check_size(entry.size, str(location))
-    return parse_yaml(location.read(), str(location))
+    return parse_yaml(location.read(), str(location), as_text=as_text)
 
 
 def parse_yaml(data: bytes, name: str, *, as_text: bool = False) -> Any:
