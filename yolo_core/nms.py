@@ -1,8 +1,10 @@
 """Non-maximum suppression: from many overlapping candidates to one box an object."""
 
+import cv2
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
-from torchvision.ops import batched_nms
 
 from yolo_core.detections import Detections, Thresholds
 
@@ -24,10 +26,25 @@ def suppress(boxes: Tensor, class_scores: Tensor, thresholds: Thresholds) -> Det
     available = min(len(scores), MAX_CANDIDATES)
     count = 2 * thresholds.max_detections
     while True:
-        best_few = torch.topk(scores, min(count, available)).indices
-        survivors = batched_nms(boxes[rows[best_few]], scores[best_few], classes[best_few], thresholds.iou)
+        top_scores, top = torch.topk(scores, min(count, available))
+        best_few = Detections(boxes[rows[top]].cpu().numpy(), top_scores.cpu().numpy(), classes[top].cpu().numpy())
+        survivors = np.flatnonzero(_survives(best_few, thresholds.iou))
         if len(survivors) >= thresholds.max_detections or count >= available:
-            break
+            return best_few.take(survivors[: thresholds.max_detections])
         count *= 3
-    kept = best_few[survivors[: thresholds.max_detections]]
-    return Detections(boxes[rows[kept]].cpu().numpy(), scores[kept].cpu().numpy(), classes[kept].cpu().numpy())
+
+
+def _survives(candidates: Detections, iou: float) -> NDArray[np.bool_]:
+    """Which candidates no better survivor of their class overlaps by more than `iou`.
+
+    Class by class, because the batched functions of OpenCV and torchvision keep classes apart with
+    an offset that is too small for boxes with negative coordinates.
+    """
+    corner_and_size = candidates.boxes.astype(np.float64)
+    corner_and_size[:, 2:] -= corner_and_size[:, :2]
+    survives = np.zeros(len(candidates), bool)
+    for label in np.unique(candidates.classes):
+        members = np.flatnonzero(candidates.classes == label)
+        kept = cv2.dnn.NMSBoxes(corner_and_size[members], candidates.scores[members], 0, iou)  # type: ignore[arg-type]
+        survives[members[np.asarray(kept, np.int64)]] = True
+    return survives

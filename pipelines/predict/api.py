@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute
 
+from pipelines.cluster import import_ray
 from pipelines.predict import output as output_folder
 from pipelines.predict.inputs import Item, find_items
 from pipelines.predict.worker import Settings, Worker, in_chunks
@@ -112,6 +113,7 @@ def _run(
     network: Network, settings: Settings, chunks: list[list[Item]], workers: int | None, advance: Callable[[int], None]
 ) -> pa.Table:
     if len(chunks) >= CHUNKS_WORTH_SPREADING if workers is None else min(workers, len(chunks)) > 1:
+        import_ray()
         from pipelines.predict.spread import predict_on_ray
 
         return predict_on_ray(network, settings, chunks, workers, advance)

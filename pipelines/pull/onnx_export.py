@@ -8,6 +8,7 @@ from importlib.util import find_spec
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.export import Dim
 
 from yolo_core.errors import InputError, RunError
 from yolo_core.models.decoding import decode_level
@@ -54,7 +55,7 @@ def export_onnx(network: Network) -> bytes:
             (torch.zeros(2, 3, 3 * stride, 5 * stride),),
             input_names=["images"],
             output_names=["boxes", "scores"],
-            dynamic_shapes=({0: "batch", 2: "height", 3: "width"},),
+            dynamic_shapes=({0: Dim("batch"), 2: stride * Dim("rows"), 3: stride * Dim("columns")},),
             opset_version=OPSET,
             verbose=False,
         )
@@ -62,6 +63,8 @@ def export_onnx(network: Network) -> bytes:
     model = program.model_proto
     for node in model.graph.node:
         node.ClearField("metadata_props")  # Stack traces, with this machine's paths.
+    for output in model.graph.output:
+        output.type.tensor_type.shape.dim[1].dim_param = "predictions"
     config = network.config
     for key, value in {"classes": config.classes, "image_size": config.image_size, "stride": stride}.items():
         model.metadata_props.add(key=key, value=json.dumps(value))

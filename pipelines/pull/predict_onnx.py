@@ -31,7 +31,8 @@ def detect(session: Any, path: str, confidence: float = 0.25, iou: float = 0.45)
     (boxes,), (class_scores,) = session.run(None, {"images": padded.transpose(2, 0, 1)[None].astype(np.float32) / 255})
 
     scores, classes = class_scores.max(1), class_scores.argmax(1)
-    corner_and_size = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])
+    # OpenCV keeps classes apart only where no coordinate is negative.
+    corner_and_size = np.hstack([boxes[:, :2] - boxes.min(), boxes[:, 2:] - boxes[:, :2]])
     kept = cv2.dnn.NMSBoxesBatched(corner_and_size.tolist(), scores.tolist(), classes.tolist(), confidence, iou)
     boxes = np.clip((boxes - np.tile(before, 2)) * np.tile(size / content, 2), 0, np.tile(size, 2))
     return [

@@ -62,7 +62,7 @@ def default_config(preset: str, classes: Sequence[str], image_size: int) -> Mode
         preset=preset,
         classes=tuple(classes),
         image_size=image_size,
-        anchors=published.anchors,
+        anchors=as_anchors(published.anchors),
         centre_scales=(2.0,) * len(published.strides),
         size_decoding=published.size_decoding,
     )

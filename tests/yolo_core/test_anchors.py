@@ -1,0 +1,29 @@
+import numpy as np
+import pytest
+
+from yolo_core.anchors import coverage, fit_anchors
+from yolo_core.models.config import default_config
+
+CONFIG = default_config("yolov5n", ["a"], 640)
+
+
+def test_coverage_needs_both_sides_within_a_factor_of_four():
+    assert coverage([[10, 10]], [[39, 3], [41, 10], [10, 2], [10, 10]]) == 0.5
+
+
+@pytest.mark.parametrize("sizes", [[[30, 40], [200, 100]], np.empty((0, 2)), [[0, 0], [1, 300], [30, 30]]])
+def test_anchors_that_cover_the_usable_boxes_stay(sizes):
+    assert fit_anchors(CONFIG, sizes, seed=0) is CONFIG
+
+
+@pytest.mark.parametrize("preset", ["yolov5n", "yolov4-tiny"])
+@pytest.mark.parametrize("count", [1, 500])
+def test_thin_boxes_get_anchors_of_their_shape(preset, count):
+    config = default_config(preset, ["wire"], 640)
+    sizes = np.random.default_rng(0).uniform([300, 3], [600, 6], (count, 2))
+    fitted = fit_anchors(config, sizes, seed=0)
+    anchors = np.array(fitted.anchors)
+    assert (coverage(config.anchors, sizes), coverage(anchors, sizes)) == (0, 1)
+    assert anchors.shape == np.shape(config.anchors)
+    assert (np.diff(anchors.prod(2).ravel()) > 0).all()
+    assert fit_anchors(config, sizes, seed=0) == fitted
