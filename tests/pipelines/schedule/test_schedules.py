@@ -1,0 +1,112 @@
+"""Cron times and stored schedules. The server runs on a real cluster in tests/infra."""
+
+import json
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pipelines.config.job import Job
+from pipelines.schedule.api import add_schedule, list_schedules, remove_schedule
+from pipelines.schedule.store import note_server_alive, read_schedule, schedule_file
+from pipelines.schedule.times import next_time
+from pipelines.storage.roots import locate
+from yolo_core.errors import InputError
+
+JOB = Job(name="cells", source="s3://bucket/cells")
+
+
+@pytest.mark.parametrize(
+    ("cron", "zone", "after", "expected"),
+    [
+        ("0 3 * * *", "UTC", "2026-01-10T03:00Z", "2026-01-11T03:00Z"),
+        ("0 3 * * *", "Europe/Berlin", "2026-01-10T00:00Z", "2026-01-10T02:00Z"),
+        ("0 3 * * *", "Europe/Berlin", "2026-07-10T00:00Z", "2026-07-10T01:00Z"),
+        ("0 9 * * mon", "Asia/Kolkata", "2026-01-10T00:00Z", "2026-01-12T03:30Z"),
+        # Berlin has no 02:30 on 29 March 2026, and two on 25 October: each day gets one pass.
+        ("30 2 * * *", "Europe/Berlin", "2026-03-28T12:00Z", "2026-03-29T01:00Z"),
+        ("30 2 * * *", "Europe/Berlin", "2026-10-25T00:30:05Z", "2026-10-26T01:30Z"),
+        ("30 2 * * *", "Europe/Berlin", "2026-10-25T01:10Z", "2026-10-26T01:30Z"),
+    ],
+)
+def test_times_follow_the_zones_wall_clock(cron, zone, after, expected):
+    assert next_time(cron, zone, datetime.fromisoformat(after)) == datetime.fromisoformat(expected)
+
+
+@pytest.mark.parametrize(
+    ("cron", "zone", "message"),
+    [
+        ("0 3 * *", "UTC", "not a cron expression"),
+        ("61 * * * *", "UTC", "bad minute"),
+        ("0 0 30 2 *", "UTC", "cron expression"),
+        ("0 3 * * *", "Berlin", "not a time zone"),
+        ("0 3 * * *", "Europe", "not a time zone"),
+        ("0 3 * * *", "", "not a time zone"),
+    ],
+)
+def test_a_bad_time_is_refused_and_nothing_is_stored(home, cron, zone, message):
+    with pytest.raises(InputError, match=message):
+        add_schedule(JOB, cron, zone)
+    assert list_schedules() == []
+
+
+@given(st.lists(st.text("0123*/,-#LW?²", min_size=1, max_size=4), min_size=5, max_size=5))
+def test_any_expression_gives_a_later_time_or_a_refusal(fields):
+    now = datetime(2026, 1, 1, tzinfo=UTC)
+    try:
+        assert next_time(" ".join(fields), "UTC", now) > now
+    except InputError as refusal:
+        assert "cron expression" in str(refusal)
+
+
+def test_a_schedule_is_added_replaced_only_on_request_and_removed(home):
+    add_schedule(JOB, "0 3 * * *")
+    with pytest.raises(InputError, match="--replace"):
+        add_schedule(JOB, "0 4 * * *")
+    add_schedule(JOB, " 0  5 * * * ", "Asia/Tokyo", replace=True)
+    (schedule,) = list_schedules()
+    assert (schedule.cron, schedule.next_time.hour, Job(**schedule.job)) == ("0 5 * * *", 20, JOB)
+    remove_schedule("cells")
+    assert list_schedules() == []
+    for name, message in (("cells", "no schedule for cells"), ("../cells", "cannot be a name")):
+        with pytest.raises(InputError, match=message):
+            remove_schedule(name)
+
+
+def test_a_server_cannot_bring_back_a_removed_schedule(bucket, monkeypatch):
+    monkeypatch.setenv("RAYOLO_HOME", bucket)
+    add_schedule(JOB, "0 3 * * *")
+    schedule, version = read_schedule(schedule_file("cells"))
+    remove_schedule("cells")
+    assert not schedule.write_if(version)
+    assert list_schedules() == []
+
+
+def test_local_weights_outlive_the_laptop(home, tmp_path):
+    (tmp_path / "start.pt").write_bytes(b"weights")
+    schedule = add_schedule(JOB.model_copy(update={"weights": str(tmp_path / "start.pt")}), "0 3 * * *")
+    (tmp_path / "start.pt").unlink()
+    assert locate(schedule.job["weights"]).read() == b"weights"
+
+
+def test_add_says_when_no_server_is_running(home, capsys):
+    def warned():
+        add_schedule(JOB, "0 3 * * *", replace=True)
+        return "No schedule server is running" in capsys.readouterr().err
+
+    assert warned()
+    note_server_alive()
+    assert not warned()
+    sign = home / "schedule-server.json"
+    long_ago = (datetime.now(UTC) - timedelta(minutes=5)).isoformat()
+    sign.write_text(json.dumps({**json.loads(sign.read_text()), "seen": long_ago}))
+    assert warned()
+
+
+def test_a_schedule_from_a_newer_rayolo_is_refused(home):
+    add_schedule(JOB, "0 3 * * *")
+    file = home / "schedules/cells.json"
+    file.write_text(json.dumps({**json.loads(file.read_text()), "format_version": 2}))
+    with pytest.raises(InputError, match="Upgrade rayolo"):
+        list_schedules()
