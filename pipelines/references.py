@@ -12,6 +12,7 @@ from pipelines.progress import say
 from pipelines.storage.documents import read_document
 from pipelines.storage.location import Location
 from pipelines.storage.roots import locate
+from pipelines.tracking import client
 from yolo_core.errors import InputError, RunError
 
 if TYPE_CHECKING:
@@ -26,8 +27,8 @@ PULLED_KIND = "pulled-model"
 PULLED_VERSION = 1
 CHECKSUM_TAG = "rayolo.sha256"
 
-_RUN_ID = re.compile(r"[0-9a-f]{32}")
-_REGISTERED = re.compile(r"(?P<name>[^/@]+)(?:@(?P<alias>[\w-]+)|/(?P<number>[0-9]+|latest))?")
+RUN_ID = re.compile(r"[0-9a-f]{32}")
+_REGISTERED = re.compile(r"(?P<name>[^/@]+)(?:@(?P<alias>[\w-]+)|/(?P<number>[0-9]{1,9}|latest))?")
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ def resolve_model(reference: str | Path) -> ResolvedModel:
     if not text.startswith("models:/"):
         if stored := _stored_model(text):
             return stored
-        if _RUN_ID.fullmatch(text):
+        if RUN_ID.fullmatch(text):
             return ResolvedModel(run_weights(find_run(text)), f"run {text}")
         looks_like_path = isinstance(reference, Path) or text.lower().endswith(WEIGHTS_SUFFIXES)
         if looks_like_path or text.startswith((".", "~")) or not _REGISTERED.fullmatch(text):
@@ -78,11 +79,10 @@ def resolve_model(reference: str | Path) -> ResolvedModel:
 
 def _stored_model(text: str) -> ResolvedModel | None:
     location = locate(text)
-    is_folder = location.is_local and Path(str(location)).is_dir()
-    if not is_folder and location.exists():
-        found = ResolvedModel(location.read(), str(location))
-    elif (is_folder or not location.is_local) and (location / WEIGHTS_FILE).exists():
+    if (location / WEIGHTS_FILE).exists():
         found = _pulled_model(location)
+    elif location.entry() is not None:
+        found = ResolvedModel(location.read(), str(location))
     else:
         return None
     if "/" not in text and "." not in text:
@@ -105,16 +105,14 @@ def find_version(reference: str) -> Version:
     parts = _REGISTERED.fullmatch(reference.removeprefix("models:/"))
     if not parts:
         raise InputError(f"{reference!r} names no version. Give NAME, NAME@alias or NAME/3.")
-    name, number, alias = parts["name"], parts["number"], parts["alias"] or CHAMPION
+    name, number, alias = check_name(parts["name"]), parts["number"], parts["alias"] or CHAMPION
+    if "latest" not in (number, alias) and (version := _fetch_version(name, number, alias)):
+        return version
     versions = all_versions(name)
     if not versions:
         raise InputError(f"No model is registered as {name!r}. See `rayolo models list`.")
     if "latest" in (number, alias):
         return versions[-1]
-    wanted = number.lstrip("0") if number else str(aliases(name).get(alias))
-    for version in versions:
-        if str(version.number) == wanted:
-            return version
     missing = f"version {number}" if number else f"@{alias}"
     raise InputError(
         f"{name} has no {missing}. Its newest version is {name}/{versions[-1].number}; "
@@ -122,10 +120,28 @@ def find_version(reference: str) -> Version:
     )
 
 
+def find_champion(name: str) -> Version | None:
+    """The version in production, if there is one."""
+    return _fetch_version(check_name(name), None, CHAMPION)
+
+
+def _fetch_version(name: str, number: str | None, alias: str) -> Version | None:
+    registry = client()
+    from mlflow.exceptions import MlflowException
+
+    try:
+        if number is None:
+            # Asking for the alias itself would report a missing one as a bad request.
+            number = registry.get_registered_model(name).aliases.get(alias)
+        return None if number is None else Version.of(registry.get_model_version(name, str(int(number))))
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+            raise
+        return None
+
+
 def all_versions(name: str) -> list[Version]:
     """A model's versions, oldest first; none if it is not registered."""
-    from pipelines.tracking import client
-
     check_name(name)  # It goes into a search filter, which has no way to escape text.
     registry = client()
     page = registry.search_model_versions(f"name = '{name}'", max_results=1000)
@@ -138,26 +154,15 @@ def all_versions(name: str) -> list[Version]:
 
 def aliases(name: str) -> dict[str, int]:
     """The version number behind each alias of a registered model."""
-    from pipelines.tracking import client
-
     found = client().get_registered_model(name).aliases
     return {alias: int(number) for alias, number in found.items()}
-
-
-def find_champion(name: str) -> Version | None:
-    """The version in production, if there is one."""
-    versions = all_versions(name)
-    number = aliases(name).get(CHAMPION) if versions else None
-    return next((version for version in versions if version.number == number), None)
 
 
 def find_run(run_id: str) -> "Run":
     """The MLflow run of that id."""
     from mlflow.exceptions import MlflowException
 
-    from pipelines.tracking import client
-
-    if not _RUN_ID.fullmatch(run_id):
+    if not RUN_ID.fullmatch(run_id):
         raise InputError(f"{run_id!r} is not a run id, which is 32 hexadecimal digits.")
     try:
         return client().get_run(run_id)
@@ -178,8 +183,6 @@ def run_weights(run: "Run") -> bytes:
 def version_weights(version: Version) -> bytes:
     """The weights inside a registered model, checked against the sum taken at registration."""
     from mlflow.artifacts import download_artifacts
-
-    from pipelines.tracking import client
 
     if CHECKSUM_TAG not in version.tags:
         raise InputError(f"{version.uri} was not registered by rayolo, so it holds no detector.")

@@ -10,7 +10,7 @@ from pipelines.config.data import DataSettings
 from pipelines.ingest.snapshot import open_snapshot
 from pipelines.ingest.split import Split
 from pipelines.progress import say
-from pipelines.references import find_run, find_version
+from pipelines.references import RUN_ID, find_run, find_version
 from yolo_core.errors import InputError
 
 SNAPSHOT_TAG = "rayolo.snapshot"
@@ -45,8 +45,10 @@ def ancestors_images(*descendants: Mapping[str, str]) -> NDArray[np.bytes_]:
     for tags in descendants:
         while (parent := tags.get(PARENT_TAG, "")) not in visited:
             visited.add(parent)
+            if not parent.startswith("models:/") and not RUN_ID.fullmatch(parent):
+                break  # A weights file, which does not say what it was trained on.
             try:
-                tags = find_version(parent).tags if parent.startswith("models:/") else find_run(parent).data.tags
+                tags = find_run(parent).data.tags if RUN_ID.fullmatch(parent) else find_version(parent).tags
                 hashes = np.union1d(hashes, training_data(tags).train.hashes)
             except InputError as error:
                 say(f"What {parent} was trained on is no longer known: {error}")

@@ -13,6 +13,8 @@ from pipelines.register.verdicts import REASON_TAG, VERDICT_TAG, Verdict, read_v
 from pipelines.tracking import client
 from yolo_core.errors import InputError, RunError
 
+_DEFAULT_GATE = GateSettings()
+
 
 @dataclass(frozen=True)
 class VersionSummary:
@@ -86,7 +88,7 @@ def describe_version(reference: str) -> VersionDetails:
     )
 
 
-def register(run_id: str, name: str | None = None, *, gate: GateSettings | None = GateSettings()) -> VersionDetails:
+def register(run_id: str, name: str | None = None, *, gate: GateSettings | None = _DEFAULT_GATE) -> VersionDetails:
     """Register the best weights so far of any run, finished or not, and put them through the gate unless it is None.
 
     The name defaults to the one that the run was trained under.

@@ -19,7 +19,7 @@ from yolo_core.detections import PREDICTION
 from yolo_core.drawing import encode_jpeg
 
 LOADER = Path(__file__).with_name("rayolo_pyfunc.py")
-REQUIREMENTS = ("mlflow", "numpy", "opencv-python-headless", "pandas", "pillow", "safetensors", "torch", "torchvision")
+REQUIREMENTS = ("mlflow", "numpy", "opencv-python-headless", "pandas", "pillow", "safetensors", "torch")
 
 
 def save_model(weights: bytes, folder: Path, run_id: str, model_id: str) -> None:
@@ -34,6 +34,7 @@ def save_model(weights: bytes, folder: Path, run_id: str, model_id: str) -> None
             code_paths=[str(LOADER), str(Path(yolo_core.__file__).parent)],
             mlflow_model=Model(run_id=run_id, model_id=model_id),
             signature=_signature(),
+            input_example=_example(),
             # Not a local label such as +cu130: the model may be served on other hardware.
             pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in REQUIREMENTS],
             # Else MLflow copies the lock file of any uv project in the working directory.
@@ -43,18 +44,22 @@ def save_model(weights: bytes, folder: Path, run_id: str, model_id: str) -> None
 
 def prediction_failure(uri: str) -> str | None:
     """Load a registered model as its users do and predict one image. Returns what went wrong, if anything."""
-    image = encode_jpeg(np.random.default_rng(0).integers(0, 256, (90, 160, 3), np.uint8))
     import_path = sys.path
     with tempfile.TemporaryDirectory() as scratch:
         # A download that fails says nothing about the model, so that is raised.
         folder = mlflow.artifacts.download_artifacts(uri, dst_path=scratch)
         try:
-            mlflow.pyfunc.load_model(folder, suppress_warnings=True).predict(pd.DataFrame({"image": [image]}))
+            mlflow.pyfunc.load_model(folder, suppress_warnings=True).predict(_example())
         except Exception as error:
             return f"{type(error).__name__}: {error}"
         finally:
             sys.path = import_path
     return None
+
+
+def _example() -> pd.DataFrame:
+    """A grey picture: nobody's data goes into a model."""
+    return pd.DataFrame({"image": [encode_jpeg(np.full((24, 32, 3), 128, np.uint8))]})
 
 
 def _signature() -> ModelSignature:

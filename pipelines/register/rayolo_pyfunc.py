@@ -1,9 +1,11 @@
-"""The MLflow loader. It is copied into each registered model beside `yolo_core`, and may import nothing else of ours."""
+"""The MLflow loader. It is copied into each model beside `yolo_core`, and may import nothing else of ours."""
 
 import base64
+import binascii
+import re
+from contextlib import suppress
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from mlflow.exceptions import MlflowException
 
@@ -13,6 +15,7 @@ from yolo_core.errors import InputError
 from yolo_core.letterbox import Letterboxed
 
 _BATCH = 16
+_BASE64 = re.compile(rb"[A-Za-z0-9+/=\s]+")
 
 
 class DetectorModel:
@@ -47,15 +50,15 @@ class DetectorModel:
 
 
 def _file_bytes(image: object) -> bytes:
-    """Text is base64, which MLflow decodes in only some request formats. It is never a path on the server."""
-    if isinstance(image, bytes | bytearray | np.bytes_):
-        return bytes(image)
-    if isinstance(image, str):
-        try:
-            return base64.b64decode("".join(image.split()), validate=True)
-        except ValueError:
-            pass
-    raise InputError("send the bytes of an image file, or those bytes in base64.")
+    """MLflow decodes base64 in only some request formats. Text is never taken for a path on the server."""
+    if not isinstance(image, str | bytes | bytearray):
+        raise InputError("send the bytes of an image file, or those bytes in base64.")
+    data = image.encode() if isinstance(image, str) else bytes(image)
+    # Every image format has bytes outside the base64 alphabet in its header.
+    if _BASE64.fullmatch(data):
+        with suppress(binascii.Error):
+            return base64.b64decode(data)
+    return data
 
 
 def _load_pyfunc(weights_path: str) -> DetectorModel:

@@ -4,7 +4,7 @@ import re
 import tempfile
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pipelines.references import Version
 from pipelines.storage.documents import decode_document, encode_document
@@ -63,7 +63,7 @@ class Verdict:
     """On the champion's own, if those are different."""
 
     @property
-    def outcome(self) -> str:
+    def outcome(self) -> Literal["promoted", "rejected"]:
         return "promoted" if self.promoted else "rejected"
 
 

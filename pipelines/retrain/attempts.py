@@ -16,8 +16,6 @@ class Attempt:
     snapshot: str
     parent: str | None = None
     """The champion that it starts from, as a models:/ URI."""
-    replay_snapshot: str | None = None
-    """The snapshot whose images count as old. None trains on every image."""
     status: Literal["unfinished", "abandoned", "promoted", "rejected"] = "unfinished"
     failures: int = 0
 

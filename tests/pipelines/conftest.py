@@ -34,7 +34,9 @@ def _teacher():
             if isinstance(module, torch.nn.BatchNorm2d):
                 module.momentum = 1.0
                 module.weight.fill_(0.3)  # Nearly linear, so that rounding errors do not grow with depth.
-        images = torch.from_numpy(np.stack([_picture(n) for n in range(16)])).permute(0, 3, 1, 2) / 255
+        images = (
+            torch.from_numpy(np.stack([_picture(n) for n in (*range(8), *range(100, 116))])).permute(0, 3, 1, 2) / 255
+        )
         for level, (head, raw) in enumerate(zip(network.heads, network(images), strict=True)):
             # Each output gets a chosen mean and spread. Only the finest level, whose boxes are small, is in use.
             spread = torch.tensor([0.3, 0.3, 0.1, 0.1, 2, 2, 2, 2]) / raw.std((0, 1, 2))
@@ -97,9 +99,8 @@ class Studio:
 
     def run(self, data, weights, parent=None, ap=0.5):
         """`data` is a dataset's folder or a snapshot."""
-        from pipelines.tracking import client
-
         from pipelines.ingest.api import ingest
+        from pipelines.tracking import client
 
         file = self.folder / f"best-{next(_numbers)}.safetensors"
         file.write_bytes(weights)

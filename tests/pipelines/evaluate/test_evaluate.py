@@ -2,7 +2,6 @@ import json
 
 import numpy as np
 import pytest
-from pipelines.tracking import client
 from typer.testing import CliRunner
 
 from pipelines.cli.models import app
@@ -13,6 +12,7 @@ from pipelines.ingest.split import Split
 from pipelines.register.versions import register_run
 from pipelines.stream import validation
 from pipelines.stream.validation import ValidationImages, truths
+from pipelines.tracking import client
 from yolo_core.detections import Detections
 from yolo_core.detector import Detector
 from yolo_core.errors import InputError

@@ -1,0 +1,82 @@
+"""`rayolo retrain`: one idempotent pass."""
+
+import math
+import traceback
+from dataclasses import replace
+
+from pipelines.config.job import Job
+from pipelines.evaluate.lineage import SNAPSHOT_TAG
+from pipelines.ingest.api import ingest
+from pipelines.ingest.snapshot import open_snapshot
+from pipelines.lease import Busy, lease
+from pipelines.progress import say
+from pipelines.references import find_champion, resolve_model
+from pipelines.retrain.attempts import Attempt, read_attempt, retraining_folder, write_attempt
+from pipelines.retrain.outcomes import Outcome, announce, webhook_url
+from pipelines.retrain.readiness import reason_to_stop
+from pipelines.train.state import Stopped
+from pipelines.training import Replay, TrainResult, train
+from yolo_core.errors import InputError, RunError
+
+
+def retrain(job: Job) -> Outcome:
+    """Snapshot the job's source and, if it has changed, train from the champion and gate the result.
+
+    An unfinished pass is resumed first. A failure is returned as an outcome, and goes to the webhook like any other.
+    """
+    url = None
+    try:
+        url = webhook_url(job.retrain.webhook_variable)
+        with lease(retraining_folder(job.name) / "lease.json"):
+            outcome = _one_pass(job)
+    except Busy as error:
+        outcome = Outcome("busy", str(error))
+    except (InputError, RunError) as error:
+        outcome = Outcome("failed", str(error), bad_input=isinstance(error, InputError))
+    except Exception as error:
+        # Other libraries' messages may quote a URL with its password, so only the kind leaves this machine.
+        say("".join(traceback.format_tb(error.__traceback__)))
+        outcome = Outcome("failed", f"An unexpected {type(error).__name__} ended the pass. Its log shows where.")
+    if url:
+        announce(url, job.name, outcome)
+    return outcome
+
+
+def _one_pass(job: Job) -> Outcome:
+    attempt = read_attempt(job.name)
+    if attempt and attempt.status == "unfinished":
+        say(f"Resuming the unfinished pass on snapshot {attempt.snapshot}.")
+    else:
+        snapshot = ingest(job.source, job.data, hold_unlabelled=True)
+        champion = find_champion(job.name)
+        if stop := reason_to_stop(job, snapshot, attempt, champion):
+            return stop
+        attempt = Attempt(snapshot.id, champion.uri if champion else None)
+        write_attempt(job.name, attempt)
+    try:
+        result = _train(job, attempt)
+    except (Busy, Stopped):
+        raise
+    except Exception as error:
+        # A snapshot that cannot be trained on must not keep its correction from being seen.
+        hopeless = isinstance(error, InputError) or attempt.failures + 1 >= job.retrain.max_attempts
+        status = "abandoned" if hopeless else attempt.status
+        write_attempt(job.name, replace(attempt, failures=attempt.failures + 1, status=status))
+        raise
+    verdict = result.verdict
+    write_attempt(job.name, replace(attempt, status=verdict.outcome))
+    reason = f"{job.name}/{result.version}: {verdict.reason}"
+    return Outcome(verdict.outcome, reason, attempt.snapshot, result.run_id, result.model_uri, result.ap)
+
+
+def _train(job: Job, attempt: Attempt) -> TrainResult:
+    snapshot = open_snapshot(attempt.snapshot)
+    if attempt.parent is None:
+        return train(job, snapshot=snapshot)
+    parent = resolve_model(attempt.parent)
+    assert parent.version is not None
+    epochs = job.retrain.epochs or math.ceil(job.epochs / 2)
+    # The architecture is the champion's, whatever the job first asked for.
+    follow_up = job.model_copy(update={"weights": attempt.parent, "model": None, "epochs": epochs})
+    replay = Replay(parent.version.tags[SNAPSHOT_TAG], job.retrain.old_per_new)
+    return train(follow_up, snapshot=snapshot, parent=parent, replay=replay)

@@ -1,0 +1,185 @@
+"""Passes over real storage, MLflow and the gate. Only the fitting is replaced, by weights of a chosen quality."""
+
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+from typer.testing import CliRunner
+
+from pipelines.cli.retrain import app
+from pipelines.config.job import Job
+from pipelines.register.api import rollback
+from pipelines.retrain import api
+from pipelines.retrain.api import retrain
+from pipelines.training import TrainResult
+from yolo_core.errors import RunError
+
+
+class Loop:
+    def __init__(self, studio):
+        self.studio = studio
+        self.source = studio.dataset()
+        self.trained = []
+        self.blur = 0.3
+        self.while_training = lambda: None
+
+    def deliver(self, **parts):
+        self.studio.dataset(folder=self.source, **parts)
+
+    def __call__(self, **settings):
+        return retrain(Job(name=self.studio.name, source=self.source, gate={"resamples": 20}, retrain=settings))
+
+    def train(self, job, *, snapshot, parent=None, replay=None):
+        self.trained.append((snapshot.id, parent and parent.name, replay and replay.parent_snapshot_id))
+        self.while_training()
+        verdict = self.studio.submit(snapshot, self.studio.weights(self.blur), parent=parent and parent.name)
+        return TrainResult("run", "uri", 0, 0.5, 0.5, verdict, snapshot.id, "", {})
+
+
+@pytest.fixture
+def loop(studio, monkeypatch):
+    loop = Loop(studio)
+    monkeypatch.setattr(api, "train", loop.train)
+    return loop
+
+
+def failing_with(error):
+    def fail():
+        raise error
+
+    return fail
+
+
+def test_each_change_is_trained_on_once_from_the_champion(loop, studio):
+    first = loop()
+    assert (first.outcome, loop().outcome) == ("promoted", "no-new-data")
+
+    loop.deliver(train=[8])
+    rejected = loop()
+    assert (rejected.outcome, loop().outcome) == ("rejected", "no-new-data")
+
+    loop.deliver(train=[9])
+    loop.blur = 0
+    better = loop()
+    assert (better.outcome, studio.champion) == ("promoted", 3)
+    rollback(studio.name)
+    assert (loop().outcome, studio.champion) == ("no-new-data", 1)
+
+    parent = (f"models:/{studio.name}/1", first.snapshot)
+    assert loop.trained == [(first.snapshot, None, None), (rejected.snapshot, *parent), (better.snapshot, *parent)]
+
+
+def test_small_changes_wait_until_they_add_up(loop, studio):
+    studio.submit(loop.source, studio.weights(0.3))  # As by `rayolo train`, before any pass.
+    assert loop().outcome == "no-new-data"
+    loop.deliver(val=[120])
+    assert "not trained on" in loop().reason
+
+    loop.deliver(train=[8])
+    assert loop(min_changes=3).outcome == "waiting"
+    assert not loop.trained
+    (loop.source / "labels/train/0.txt").write_text("1 0.5 0.5 0.2 0.2")
+    assert loop(min_changes=3).outcome == "rejected"
+
+
+def test_an_image_waits_for_its_label_file(loop):
+    first = loop()
+    loop.deliver(train=[8])
+    label = loop.source / "labels/train/8.txt"
+    late = label.rename(loop.source.parent / "late.txt")
+
+    waiting = loop()
+    assert (waiting.outcome, waiting.snapshot, len(loop.trained)) == ("waiting", first.snapshot, 1)
+
+    late.rename(label)
+    assert loop().snapshot != first.snapshot
+    assert len(loop.trained) == 2
+
+
+def test_an_interrupted_pass_keeps_its_snapshot_and_parent_though_more_has_arrived(loop, studio):
+    loop()
+    loop.deliver(train=[8])
+    loop.while_training = failing_with(KeyboardInterrupt())
+    with pytest.raises(KeyboardInterrupt):
+        loop()
+    loop.deliver(train=[9])
+    studio.submit(studio.dataset(), studio.weights(0.1))
+    loop.while_training = lambda: None
+
+    loop()
+    loop()
+
+    _, interrupted, resumed, following = loop.trained
+    assert resumed == interrupted
+    assert following[0] != resumed[0]
+    assert (resumed[1], following[1]) == (f"models:/{studio.name}/1", f"models:/{studio.name}/2")
+
+
+def test_a_snapshot_that_keeps_failing_gives_way_to_newer_data(loop):
+    loop.while_training = failing_with(RunError("The loss is not finite."))
+    assert (loop(max_attempts=2).outcome, loop.deliver(train=[8])) == ("failed", None)
+    assert loop(max_attempts=2).reason == "The loss is not finite."
+    loop.while_training = lambda: None
+
+    assert loop(max_attempts=2).outcome == "promoted"
+    assert loop.trained[0] == loop.trained[1] != loop.trained[2]
+
+
+def test_two_passes_at_once_train_once(loop):
+    others = []
+    loop.while_training = lambda: others.append(loop().outcome)
+    assert (loop().outcome, others, len(loop.trained)) == ("promoted", ["busy"], 1)
+
+
+@pytest.fixture
+def webhook(monkeypatch):
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            server.received.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(server.status)
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.received, server.status = [], 200
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        monkeypatch.setenv("HOOK", f"http://127.0.0.1:{server.server_port}/secret-token")
+        yield server
+        server.shutdown()
+
+
+def test_the_webhook_hears_every_outcome_and_its_url_is_never_shown(loop, webhook, capsys):
+    loop.while_training = failing_with(ValueError("postgresql://user:secret-password@host"))
+    loop(webhook_variable="HOOK")
+    loop.while_training = failing_with(RunError("<!channel>"))
+    loop(webhook_variable="HOOK")
+    loop.while_training = lambda: None
+    loop(webhook_variable="HOOK")
+    assert [each["outcome"] for each in webhook.received] == ["failed", "failed", "promoted"]
+    assert webhook.received[1]["text"].endswith("&lt;!channel&gt;")
+
+    webhook.status = 500
+    assert loop(webhook_variable="HOOK").outcome == "no-new-data"
+
+    log = capsys.readouterr().err
+    assert "HTTP 500" in log
+    assert "secret" not in log + json.dumps(webhook.received)
+    assert "set UNSET to a URL" in loop(webhook_variable="UNSET").reason
+
+
+def test_the_command_prints_the_outcome_and_fails_only_when_the_pass_does(loop, studio):
+    file = studio.folder / "job.yaml"
+    file.write_text(f"name: {studio.name}\nsource: {loop.source.name}\n")
+
+    def run(*options):
+        result = CliRunner().invoke(app, ["--job", str(file), "--json", *options], catch_exceptions=False)
+        return result.exit_code, json.loads(result.stdout)["outcome"]
+
+    assert run("--set", "source=missing") == (2, "failed")
+    loop.while_training = failing_with(RunError("No workers."))
+    assert run() == (1, "failed")
+    loop.while_training = lambda: None
+    assert run() == (0, "promoted")
