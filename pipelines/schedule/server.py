@@ -35,7 +35,7 @@ from pipelines.storage.location import Location
 from pipelines.storage.roots import home
 from yolo_core.errors import InputError, RunError
 
-SECONDS_BETWEEN_ROUNDS = 5
+SECONDS_BETWEEN_ROUNDS = 10
 
 
 def serve() -> None:
