@@ -16,6 +16,7 @@ from ray.train.v2._internal.execution.callback import ControllerCallback
 from ray.train.v2.api.callback import UserCallback
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
+from pipelines.allocator import ALLOCATOR
 from pipelines.cluster import log_folder
 from pipelines.config.job import Job
 from pipelines.progress import say
@@ -28,8 +29,6 @@ from yolo_core.errors import RunError
 POLL_SECONDS = 0.25
 SECONDS_BEFORE_EXPLAINING_A_WAIT = 30
 
-# glibc returns large blocks to the kernel when they are freed, and every step would fault them in again.
-ALLOCATOR = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**34)}
 
 
 class _SharedGpus(BackendConfig):

@@ -5,30 +5,43 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 import torch
+from torch import Tensor
 
 from yolo_core.augment.sample import Batch
 from yolo_core.models.network import Network
 from yolo_core.precision import fast_dtype
-from yolo_core.training.transfer import DeviceBatch, to_device
+from yolo_core.training.transfer import DeviceBatch, padded_length, to_device
 
 USABLE_MEMORY = 0.7
 
 
-def recorded(function: Callable[[], None]) -> Callable[[], None]:
-    """`function`, which works in place on fixed tensors, run once as it is and from then on as a CUDA graph."""
-    graph: torch.cuda.CUDAGraph | None = None
+class Recorded:
+    """A function of tensors, run as it is when their shapes are new, and from then on as a CUDA graph.
 
-    def call() -> None:
-        nonlocal graph
-        if graph is not None:
-            graph.replay()
-            return
-        function()
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, capture_error_mode="thread_local"):
-            function()
+    It holds one graph at a time, since each keeps a whole step's memory.
+    """
 
-    return call
+    def __init__(self, function: Callable[..., Tensor | None]) -> None:
+        self._function = function
+        self._graph = torch.cuda.CUDAGraph()
+        self._inputs: list[Tensor] = []
+        self._output: Tensor | None = None
+
+    def __call__(self, *tensors: Tensor | None) -> Tensor | None:
+        given = [each for each in tensors if each is not None]
+        if [each.shape for each in given] != [each.shape for each in self._inputs]:
+            self._graph, self._output = torch.cuda.CUDAGraph(), None
+            torch.cuda.empty_cache()
+            result = self._function(*tensors)
+            fixed = [None if each is None else each.clone() for each in tensors]
+            self._inputs = [each for each in fixed if each is not None]
+            with torch.cuda.graph(self._graph, capture_error_mode="thread_local"):
+                self._output = self._function(*fixed)
+            return result
+        for fixed_input, tensor in zip(self._inputs, given, strict=True):
+            fixed_input.copy_(tensor, non_blocking=True)
+        self._graph.replay()
+        return None if self._output is None else self._output.clone()
 
 
 def on_device(batches: Iterable[Batch], device: torch.device) -> Iterator[DeviceBatch]:
@@ -36,13 +49,15 @@ def on_device(batches: Iterable[Batch], device: torch.device) -> Iterator[Device
     if device.type != "cuda":
         yield from (to_device(batch, device) for batch in batches)
         return
-    source, stream = iter(batches), torch.cuda.Stream(device)
+    source, stream, length = iter(batches), torch.cuda.Stream(device), 0
 
     def fetch() -> tuple[DeviceBatch, torch.cuda.Event] | None:
+        nonlocal length
         if (batch := next(source, None)) is None:
             return None
+        length = max(length, padded_length(len(batch.boxes)))  # Never shorter again, so shapes seldom change.
         with torch.cuda.device(device), torch.cuda.stream(stream):
-            return to_device(batch, device), stream.record_event()
+            return to_device(batch, device, length), stream.record_event()
 
     with ThreadPoolExecutor(1) as thread:
         ahead = [thread.submit(fetch), thread.submit(fetch)]

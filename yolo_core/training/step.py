@@ -12,7 +12,7 @@ from yolo_core.errors import InputError
 from yolo_core.models.network import Network
 from yolo_core.precision import fast_dtype
 from yolo_core.recipe import LossSettings, OptimiserSettings, RunShape
-from yolo_core.training.cuda import recorded
+from yolo_core.training.cuda import Recorded
 from yolo_core.training.loss import DetectionLoss
 from yolo_core.training.optimiser import Optimiser
 from yolo_core.training.schedule import make_schedule
@@ -48,7 +48,6 @@ class TrainingStep:
         class_gain = self.schedule.class_gain(len(network.config.classes))
         class_gain = class_gain if loss.class_gain is None else loss.class_gain
         self.loss = DetectionLoss(network.config, loss, class_gain, shape.batch_size).to(device)
-        self.rates = torch.zeros(4, device=device)
         self.loss_scale = torch.full((), 1024.0 if self.dtype == torch.float16 else 1.0, device=device)
         self._averaged = [
             [each for each in net.state_dict().values() if each.is_floating_point()] for net in (self.average, network)
@@ -57,46 +56,51 @@ class TrainingStep:
         def fast(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
             return torch.compile(function, dynamic=False, **options) if compiled else function
 
-        # The network compiles apart from the loss, so that a longer box list recompiles only the loss.
-        self._input = fast(network_input, fullgraph=True)
+        # The network compiles apart from the loss, so that a longer box list recompiles only the loss. Alone on a
+        # GPU the whole pass is one CUDA graph; under DDP the compiler makes one for each bucket of gradients.
         self._replica = self._distributed(network)
-        self._forward = fast(self._replica, mode="reduce-overhead")
+        alone = self._replica is network
+        self._input = fast(network_input, fullgraph=True)
+        self._forward = fast(self._replica, fullgraph=alone, mode=None if alone else "reduce-overhead")
         self._match = fast(self.loss.matcher, fullgraph=True)
         self._loss = fast(self.loss, fullgraph=True)
-        self._update = recorded(self._apply_update) if device.type == "cuda" else self._apply_update
+        self._backward: Callable[..., Any] = self.backward
+        self._update: Callable[..., Any] = self._apply_update
         if device.type == "cuda":
-            self._last_step = torch.cuda.Event()
+            torch.backends.cudnn.benchmark = True
+            self._backward = Recorded(self.backward) if alone else self.backward
+            self._update, self._last_step = Recorded(self._apply_update), torch.cuda.Event()
 
     def __call__(self, batch: DeviceBatch, step: int) -> Tensor:
         """Train on `batch` as step number `step`. Returns this rank's share of the box, objectness and class loss."""
-        losses = self.backward(batch)
+        losses: Tensor = self._backward(*batch)
         if (step + 1) % self.schedule.batches_per_update == 0 or step + 1 == self.shape.steps:
             rates = torch.tensor(self.schedule.at(step), pin_memory=self.device.type == "cuda")
-            self.rates.copy_(rates, non_blocking=True)
-            self._update()
+            self._update(rates.to(self.device, non_blocking=True))
         if self.device.type == "cuda":
             # One step in hand keeps the GPU busy. More would pile up batches and hide a wait for data.
             self._last_step.synchronize()
             self._last_step.record()
         return losses
 
-    def backward(self, batch: DeviceBatch) -> Tensor:
-        matches = self._match(batch.boxes)
+    def backward(self, images: Tensor, boxes: Tensor, colours: Tensor | None) -> Tensor:
+        """Add a batch's gradient to the optimiser's, and return its losses."""
+        matches = self._match(boxes)
         counts = matches.taken.sum((1, 2, 3))
         if dist.is_initialized():
             dist.all_reduce(counts)
-        images = self._input(batch.images, batch.colours, self.dtype)
-        with torch.autocast("cuda" if images.is_cuda else "cpu", self.dtype, enabled=self.dtype != torch.float32):
-            outputs = self._forward(images)
-        losses: Tensor = self._loss(outputs, batch.boxes, matches, counts)
+        pixels = self._input(images, colours, self.dtype)
+        with torch.autocast("cuda" if pixels.is_cuda else "cpu", self.dtype, enabled=self.dtype != torch.float32):
+            outputs = self._forward(pixels)
+        losses: Tensor = self._loss(outputs, boxes, matches, counts)
         # The gradient is the sum over the batch's images; DDP averages the ranks' shares, which must add up.
         (losses.sum() * self.loss_scale * (self.shape.batch_size * self.workers)).backward()
         self.optimiser.collect_gradient()
         return losses.detach()
 
     @torch.no_grad()
-    def _apply_update(self) -> None:
-        kernel_rate, other_rate, momentum, averaging = self.rates
+    def _apply_update(self, rates: Tensor) -> None:
+        kernel_rate, other_rate, momentum, averaging = rates
         if self.dtype == torch.float16:
             self._unscale(self.optimiser.gradient)
         self.optimiser.update(kernel_rate, other_rate, momentum)

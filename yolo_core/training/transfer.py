@@ -27,8 +27,8 @@ def padded_length(boxes: int) -> int:
     return length
 
 
-def to_device(batch: Batch, device: torch.device) -> DeviceBatch:
-    """On a GPU the copies go through pinned memory and are only queued, on the current stream."""
+def to_device(batch: Batch, device: torch.device, length: int = 1) -> DeviceBatch:
+    """Pads the boxes to `length`. To a GPU the copies go through pinned memory, and are only queued."""
 
     def move(array: NDArray[np.generic]) -> Tensor:
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # Read-only memory, which is only read.
@@ -36,7 +36,7 @@ def to_device(batch: Batch, device: torch.device) -> DeviceBatch:
         return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
 
     count = len(batch.boxes)
-    boxes = np.zeros((max(1, count) if device.type == "cpu" else padded_length(count), 6), np.float32)
+    boxes = np.zeros((max(count, length), 6), np.float32)
     boxes[:count], boxes[count:, 1] = batch.boxes, IGNORED
     return DeviceBatch(move(batch.images), move(boxes), None if batch.colours is None else move(batch.colours))
 
