@@ -91,8 +91,9 @@ def gc(
     from pipelines.ingest.housekeeping import collect_garbage
 
     result = collect_garbage(keep_hours, dry_run=dry_run)
+    verb = "Would free" if dry_run else "Freed"
     text = (
-        f"{'Would free' if dry_run else 'Freed'} {len(result.removed)} snapshots and {result.freed_bytes / 1e6:,.1f} MB. "
+        f"{verb} {len(result.removed)} snapshots and {result.freed_bytes / 1e6:,.1f} MB. "
         f"Kept {len(result.in_use)} in use."
     )
     if result.recent:

@@ -12,7 +12,7 @@ class DataSettings(Section):
     """The split to train on."""
     val: str = "val"
     """The split to validate on."""
-    val_share: float = Field(0.2, gt=0, lt=1)
+    val_share: float = Field(default=0.2, gt=0, lt=1)
     """The share of images held out, by hash, when the source has no validation images of its own."""
     layout: Literal["auto", "yolo", "darknet", "coco", "voc"] = "auto"
     """Which labels to read in a folder that holds more than one kind."""
@@ -20,5 +20,5 @@ class DataSettings(Section):
     """Which to read when a path in a dataset's file fits a place inside its folder and one outside."""
     wrong_size: Literal["auto", "keep", "scale"] = "auto"
     """What happens to boxes whose COCO or VOC file declares another size than their image has."""
-    max_unusable: float = Field(0.1, ge=0, le=1)
+    max_unusable: float = Field(default=0.1, ge=0, le=1)
     """Ingest fails if a larger share of the images is unusable."""

@@ -36,7 +36,7 @@ def check_boxes(
         corners = labels.corners * extents
     else:
         corners = np.require(labels.corners, requirements="W")
-        for image in np.flatnonzero(usable & (labels.declared != images.sizes).any(axis=1)):
+        for image in np.flatnonzero(usable & (labels.declared != images.sizes).any(axis=1)).tolist():
             boxes = corners[labels.offsets[image] : labels.offsets[image + 1]]
             size, orientation = images.sizes[image], int(images.orientations[image])
             kind, message = _reconcile(boxes, labels.declared[image], size, orientation, wrong_size)

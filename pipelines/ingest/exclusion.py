@@ -4,45 +4,35 @@ An ingest announces itself and then looks for a collection; a collection does th
 So whichever comes second sees the other.
 """
 
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import tenacity
-
-from pipelines.lease import Busy, lease
+from pipelines.lease import Busy, is_held, lease
 from pipelines.storage.location import Location
-from yolo_core.errors import RunError
 
 _COLLECTION = "leases/snapshots/collection.json"
 _INGESTS = "leases/snapshots/ingests"
+_POLL_SECONDS = 0.2
 
 
 @contextmanager
 def ingesting(root: Location) -> Iterator[None]:
     """Waits for a running collection to end."""
     announcement = root / f"{_INGESTS}/{uuid.uuid4().hex}.json"
-    try:
-        with lease(announcement):
-            retry = tenacity.retry_if_exception_type(Busy)
-            tenacity.Retrying(retry=retry, wait=tenacity.wait_random(0.05, 0.5))(_take_briefly, root / _COLLECTION)
-            yield
-    finally:
-        announcement.delete()
+    with lease(announcement):
+        while is_held(root / _COLLECTION):
+            time.sleep(_POLL_SECONDS)
+        yield
+    announcement.delete()  # After a failure it only lapses, and the next collection removes it.
 
 
 @contextmanager
 def collecting(root: Location) -> Iterator[None]:
-    try:
-        with lease(root / _COLLECTION):
-            for entry in list((root / _INGESTS).list()):
-                _take_briefly(entry.location)  # Possible only if its ingest has died.
-                entry.location.delete()
-            yield
-    except Busy as error:
-        raise RunError(f"An ingest or another collection is running in {root}. Try again when it has ended.") from error
-
-
-def _take_briefly(location: Location) -> None:
-    with lease(location):
-        pass
+    with lease(root / _COLLECTION):
+        for entry in list((root / _INGESTS).list()):
+            if is_held(entry.location):
+                raise Busy(f"An ingest is running in {root}. Nothing was freed; try again when it has ended.")
+            entry.location.delete()
+        yield

@@ -21,7 +21,7 @@ def encode_index(split: Split) -> bytes:
     paths = pa.py_buffer(split.path_offsets), pa.py_buffer(split.path_bytes)
     box_columns = dict(zip(_CORNERS, split.boxes.T, strict=True))
     box_columns |= {"class": split.classes, "ignored": split.ignored.view(np.uint8)}
-    image_columns = {"width": split.sizes[:, 0], "height": split.sizes[:, 1]}
+    image_columns: dict[str, NDArray[Any]] = {"width": split.sizes[:, 0], "height": split.sizes[:, 1]}
     image_columns |= {"shard": split.shards, "row": split.rows, "tier": split.tiers}
     columns = {
         "hash": pa.Array.from_buffers(pa.binary(_HASH.itemsize), count, [None, hashes]),

@@ -27,7 +27,7 @@ def split_named_in(name: str) -> str | None:
 
 @lru_cache(maxsize=4096)
 def split_of_folder(folder: str) -> str | None:
-    """The split of the innermost folder that is named for one: `val2017` and `obj_train_data` are, `test_tube` is not."""
+    """By the innermost folder named for a split: `val2017` and `obj_train_data` are, `test_tube` is not."""
     for part in reversed(folder.lower().split("/")):
         words = set(re.findall("[a-z]+", part)) - _FILLER_WORDS
         if len(words) == 1 and (split := _SPLIT_WORDS.get(words.pop())):
@@ -51,12 +51,12 @@ def is_among(hashes: Hashes, others: Hashes) -> Mask:
 def choose_sides(train: Hashes, val: Hashes, val_share: float) -> tuple[Mask, Mask]:
     """Which rows of each split to keep. To cut one split in two, give it as both.
 
-    If most of `val` is in `train` too, it is no validation set, and each shared image goes to the
-    side that its hash says. Otherwise the shared images are leaks, and neither side keeps them:
+    If most of one split is in the other too, they are no real splits, and each shared image goes to
+    the side that its hash says. Otherwise the shared images are leaks, and neither side keeps them:
     whichever side an image was on before its copy arrived, it does not reach the other.
     """
     train_shared, val_shared = is_among(train, val), is_among(val, train)
-    if 2 * val_shared.sum() <= len(val):
+    if 2 * val_shared.sum() <= len(val) and 2 * train_shared.sum() <= len(train):
         return ~train_shared, ~val_shared
     last = b"%08x" % int(val_share * 16**8) + b"f" * 24
     if val_shared.all() and not (val <= last).any():

@@ -54,7 +54,7 @@ def check_source(
             problems.append(Problem(Kind.UNREADABLE_IMAGE, dataset.images[image], None, f"{fault}; left out"))
     corners, kept, usable = check_boxes(dataset.images, labels, packed, settings.wrong_size, problems)
     _check_share(tree, problems, int(usable.sum()), settings)
-    for image in np.flatnonzero(usable & (np.diff(labels.offsets) == 0)):
+    for image in np.flatnonzero(usable & (np.diff(labels.offsets) == 0)).tolist():
         path, file = dataset.images[image], labels.files[image]
         if file is None:
             problems.append(Problem(Kind.MISSING_LABELS, path, None, "no label file; taken to show no objects"))
@@ -98,10 +98,8 @@ def _check_labels(tree: Tree, dataset: Dataset, labels: Labels, settings: DataSe
     _check_share(tree, dataset.problems, int(labels.readable.sum()), settings)
     if not len(labels.corners):
         found = Report([], {}, dataset.problems).problems_text() if dataset.problems else ""
-        files = len(set(labels.files) - {None})
-        raise InputError(
-            f"{tree.source} has no labels: {len(dataset.images):,} images, {files:,} label files and no box.\n{found}".strip()
-        )
+        counts = f"{len(dataset.images):,} images, {len(set(labels.files) - {None}):,} label files"
+        raise InputError(f"{tree.source} has no labels: {counts} and no box.\n{found}".strip())
     if len(labels.class_names) > limits.MAX_CLASSES:
         raise InputError(f"{tree.source} has {len(labels.class_names):,} classes; the limit is {limits.MAX_CLASSES:,}.")
 

@@ -5,6 +5,7 @@ import posixpath
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import NamedTuple
 
 from pipelines.ingest.archive import Member, read_members
@@ -64,7 +65,8 @@ class Tree:
     def under(self, folder: str) -> list[str]:
         """The files at any depth below `folder`, sorted."""
         self.include(folder)
-        found, pending = [], [folder]
+        found: list[str] = []
+        pending = [folder]
         while pending:
             current = pending.pop()
             found += self._children.get(current, ())
@@ -82,8 +84,9 @@ class Tree:
             return self._folded[folder].get(fold(name))
         if path not in self.probes:
             self.probes[path] = None
-            if entry := self._locate(path).entry():
-                self.files[path] = entry.size, entry.version
+            with self._may_be_refused(path):
+                if entry := self._locate(path).entry():
+                    self.files[path] = entry.size, entry.version
         return path if path in self.files else None
 
     def join(self, folder: str, path: str) -> str:
@@ -140,7 +143,7 @@ class Tree:
         if not self.root.is_local and is_outside(folder) and self._leaves_bucket(folder):
             return True
         while f"{folder}/" not in self.probes:
-            if not folder or folder.endswith(".."):
+            if _is_top(folder):
                 return False
             folder = folder.rpartition("/")[0]
         return True
@@ -155,7 +158,12 @@ class Tree:
         if self._store.startswith(f"{location}/") and self._store != f"{location}/":
             own = self._store.removeprefix(f"{location}/")  # RAYOLO_HOME lies inside the source.
             entries = (entry for entry in entries if not entry.path.startswith(own))
-        self._add(((entry.path, entry.size, entry.version) for entry in entries), prefix)
+        with self._may_be_refused(folder):
+            self._add(((entry.path, entry.size, entry.version) for entry in entries), prefix)
+
+    def _may_be_refused(self, path: str) -> AbstractContextManager[None]:
+        """A look outside the folder that was named is only a guess, and its reader may have no right to it."""
+        return suppress(InputError) if is_outside(path) and self.named is None else nullcontext()
 
     def _add(self, files: Iterable[tuple[str, int, str]], prefix: str = "") -> None:
         children = defaultdict(list)
@@ -169,13 +177,17 @@ class Tree:
         self._children.update(children)
         self._folded.clear()
         for folder in children:
-            while folder and not folder.endswith(".."):
+            while not _is_top(folder):
                 self._subfolders[folder.rpartition("/")[0]].add(folder)
                 folder = folder.rpartition("/")[0]
 
 
 def is_outside(path: str) -> bool:
     return path == ".." or path.startswith("../")
+
+
+def _is_top(folder: str) -> bool:
+    return folder.rpartition("/")[2] in ("", "..")
 
 
 def fold(name: str) -> str:

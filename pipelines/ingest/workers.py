@@ -26,14 +26,14 @@ class Workers(ExitStack):
 
     def __init__(self, all_in_s3: bool) -> None:
         super().__init__()
-        self._remote = not all_in_s3 and bool(os.environ.get("RAY_ADDRESS"))
+        # Another machine of a cluster may not see this one's folders.
+        self._must_stay_here = not all_in_s3 and os.environ.get("RAY_ADDRESS", "") not in ("", "local")
 
     def run(self, description: str, work: Work, batches: Sequence[Sequence[File]]) -> list[pa.Table]:
         """`work` returns a row for each file of a batch. The tables come in no set order."""
         files = sum(map(len, batches))
         much = files >= RAY_FROM_FILES or sum(file.size for batch in batches for file in batch) >= RAY_FROM_BYTES
-        # Another machine of a cluster may not see this one's folders.
-        run = self._on_ray if much and not self._remote else self._on_threads
+        run = self._on_ray if much and not self._must_stay_here else self._on_threads
         tables = []
         with progress(description, files) as bar:
             for table in run(work, batches):
@@ -52,22 +52,18 @@ class Workers(ExitStack):
         import ray.data
 
         def run_batch(block: pa.Table) -> pa.Table:
-            return work(pickle.loads(block["files"][0].as_py()))
+            try:
+                return work(pickle.loads(block["files"][0].as_py()))
+            except (InputError, RunError) as error:  # Raised, it would reach the user wrapped in Ray's tracebacks.
+                return pa.table({"refusal": [pickle.dumps(error)]})
 
-        # Tasks are told their files in transit only: nothing pickled is stored.
+        # These pickles only pass between this process and its own tasks; none is stored.
         blocks = [pa.table({"files": [pickle.dumps(batch)]}) for batch in batches]
         dataset = ray.data.from_arrow(blocks).map_batches(run_batch, batch_size=1, batch_format="pyarrow")
-        try:
-            yield from dataset.iter_batches(batch_size=None, batch_format="pyarrow")
-        except ray.exceptions.RayTaskError as error:
-            raise _own_error(error) or error from None
-
-
-def _own_error(error: BaseException | None) -> BaseException | None:
-    """Our exception, from under the layers that Ray wraps it in."""
-    while error is not None and not (isinstance(error, InputError | RunError) and not hasattr(error, "cause")):
-        error = getattr(error, "cause", None) or error.__cause__
-    return error
+        for table in dataset.iter_batches(batch_size=None, batch_format="pyarrow"):
+            if "refusal" in table.column_names:
+                raise pickle.loads(table["refusal"][0].as_py())
+            yield table
 
 
 def read_files(files: Sequence[File], limit: int) -> Iterator[bytes | None]:

@@ -65,7 +65,7 @@ class LocalLocation(Location):
                         if child.is_symlink() or not os.path.lexists(child.path):
                             continue  # A link to nothing, or a file deleted a moment ago.
                         raise
-                    if stat.S_ISDIR(status.st_mode):
+                    if stat.S_ISDIR(status.st_mode) and child.name != "lost+found":  # Only root may read that.
                         pending.append((f"{prefix}{child.name}/", (*above, real)))
                     elif stat.S_ISREG(status.st_mode) and not child.name.startswith(_PRIVATE):
                         yield _entry(self, prefix + child.name, status)

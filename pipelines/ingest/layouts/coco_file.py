@@ -4,6 +4,7 @@ import codecs
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import msgspec
 import numpy as np
@@ -39,7 +40,7 @@ class _Category(msgspec.Struct):
 class _Document(msgspec.Struct):
     images: list[_Image]
     categories: list[_Category]
-    annotations: list[_Annotation]
+    annotations: list[_Annotation] = msgspec.field(default_factory=list)  # A test set may have none.
 
 
 @dataclass
@@ -72,7 +73,7 @@ def parse_coco(data: bytes, where: str) -> CocoFile:
         )
     no_box = (np.nan,) * 4
     boxes = (a.bbox if a.bbox and len(a.bbox) == 4 else no_box for a in annotations)
-    corners = np.fromiter(boxes, np.dtype((np.float64, 4)), count)
+    corners = np.fromiter(chain.from_iterable(boxes), np.float64, 4 * count).reshape(-1, 4)
     corners[:, 2:] += corners[:, :2]
     names = [tidy_name(str(category.name)) for category in categories]
     headings = {str(c.supercategory) for c in categories if c.supercategory != c.name}

@@ -71,8 +71,10 @@ class Resolver:
         if inside is None:
             tails = _tails(posixpath.join(self._base, written))
             inside = first(tree.join(folder, tail) for tail in tails for folder in dict.fromkeys([*folders, ""]))
-        if inside is None:  # Darknet is run from the folder above its .data file.
-            return first([*filter(is_outside, meant), tree.join(self._folder, posixpath.join("..", written))])
+        if inside is None:
+            # Trainers are often run from the folder above the file, and its paths written from there.
+            above = tree.join(self._folder, posixpath.join("..", written))
+            return first([*filter(is_outside, meant), *([above] if tree.named or not is_outside(above) else [])])
         # In a bucket the reader may not be allowed to look outside the source, so it does only when told to.
         look = self._preference == "as-written" or (self._preference == "auto" and tree.root.is_local)
         outside = find(meant[0]) if look and is_outside(meant[0]) else None

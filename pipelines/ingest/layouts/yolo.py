@@ -90,7 +90,7 @@ def read_bare(tree: Tree, settings: DataSettings, labels: LabelFiles | None = No
 
 
 def label_candidates(paths: Sequence[str]) -> list[str]:
-    return [path for path in with_suffix(paths, ".txt") if not is_names_file(path)]
+    return [path for path in with_suffix(paths, ".txt") if not is_names_file(path) and "ImageSets/" not in path]
 
 
 def _name_from_file(tree: Tree, labels: LabelFiles, resolver: Resolver, written: str, where: str) -> None:
