@@ -104,14 +104,14 @@ class Matching:
                     ap50=float(any_size[0, :, index].mean()),
                     boxes=int(self._box_counts[index]),
                 )
-                for index in np.flatnonzero(self._box_counts)
+                for index in np.flatnonzero(self._box_counts).tolist()
             },
         )
 
     def precision_curves(self) -> dict[str, NDArray[np.float64]]:
         """Each labelled class's precision at `RECALLS`, at IoU 0.5."""
         curves = self._precision()[0, :, :, 0]
-        return {self._class_names[i]: curves[:, i] for i in np.flatnonzero(self._box_counts)}
+        return {self._class_names[i]: curves[:, i] for i in np.flatnonzero(self._box_counts).tolist()}
 
     def best_operating_point(self) -> OperatingPoint:
         """The confidence threshold with the highest F1 over all classes' boxes together."""
@@ -167,7 +167,7 @@ def _columns(
     counts = np.array([len(each.boxes) for each in per_image], np.int64)
     boxes = np.concatenate([np.zeros((0, 4)), *(each.boxes for each in per_image)])
     boxes[:, 2:] -= boxes[:, :2]
-    classes = np.concatenate([np.zeros(0, np.int64), *(each.classes for each in per_image)])
+    classes = np.concatenate([np.zeros(0, np.int64), *(each.classes for each in per_image)]).astype(np.int64)
     return np.repeat(np.arange(len(counts)), counts), boxes, classes
 
 

@@ -9,7 +9,7 @@ class RetrainSettings(Section):
     min_changes: int = Field(default=1, ge=1)
     """Wait until this many images have been added, relabelled or removed."""
     epochs: int | None = Field(default=None, ge=1)
-    """Epochs when starting from a champion. By default, half of the job's."""
+    """Epochs when starting from a champion. By default, a third of the job's."""
     old_per_new: float = Field(default=2.0, gt=0, le=1000)
     """Old images in an epoch for each new or relabelled one."""
     max_attempts: int = Field(default=3, ge=1)

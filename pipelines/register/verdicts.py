@@ -93,7 +93,8 @@ def read_verdict(version: Version) -> Verdict:
     with tempfile.TemporaryDirectory() as scratch:
         data = Path(client().download_artifacts(version.run_id, _artifact_path(version), scratch)).read_bytes()
     fields = decode_document(data, f"The verdict on {version.uri}", *_FORMAT)
-    return Verdict(**fields | {key: _comparison(fields[key]) for key in ("current", "earlier") if fields[key]})
+    fields |= {key: _comparison(fields[key]) for key in ("current", "earlier") if fields[key]}
+    return Verdict(**fields)
 
 
 def _artifact_path(version: Version) -> str:
@@ -101,8 +102,9 @@ def _artifact_path(version: Version) -> str:
 
 
 def _comparison(fields: dict[str, Any]) -> Comparison:
-    classes = tuple(ClassComparison(**row) for row in fields["classes"])
-    return Comparison(**fields | {"interval": tuple(fields["interval"]), "classes": classes})
+    fields["classes"] = tuple(ClassComparison(**row) for row in fields["classes"])
+    fields["interval"] = tuple(fields["interval"])
+    return Comparison(**fields)
 
 
 def _markdown(verdict: Verdict) -> str:

@@ -75,7 +75,7 @@ def _train(job: Job, attempt: Attempt) -> TrainResult:
         return train(job, snapshot=snapshot)
     parent = resolve_model(attempt.parent)
     assert parent.version is not None
-    epochs = job.retrain.epochs or math.ceil(job.epochs / 2)
+    epochs = job.retrain.epochs or math.ceil(job.epochs / 3)
     # The architecture is the champion's, whatever the job first asked for.
     follow_up = job.model_copy(update={"weights": attempt.parent, "model": None, "epochs": epochs})
     replay = Replay(parent.version.tags[SNAPSHOT_TAG], job.retrain.old_per_new)

@@ -78,7 +78,7 @@ def _chunks(groups: NDArray[np.int64]) -> Iterator[NDArray[np.intp]]:
     """Image numbers, in runs of whole row groups, so that no row group is fetched twice."""
     order = np.argsort(groups, kind="stable")
     start = 0
-    for end in np.flatnonzero(np.diff(groups[order])) + 1:
+    for end in (np.flatnonzero(np.diff(groups[order])) + 1).tolist():
         if end - start >= CHUNK_IMAGES:
             yield order[start:end]
             start = end
