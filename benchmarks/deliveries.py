@@ -1,5 +1,6 @@
 """A Roboflow YOLO dataset, handed over in parts."""
 
+import argparse
 import hashlib
 import json
 from collections.abc import Iterable, Mapping, Sequence
@@ -56,3 +57,13 @@ def deliver(
     (source / "data.yaml").write(json.dumps({"names": list(names)}).encode())
     with ThreadPoolExecutor(8) as threads:
         list(threads.map(send, photos))
+
+
+def argument_parser(description: str | None, image_size: int, epochs: int) -> argparse.ArgumentParser:
+    """What to train on, from which weights, and for how long."""
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("dataset", type=Path)
+    parser.add_argument("weights", type=Path)
+    parser.add_argument("--image-size", type=int, default=image_size)
+    parser.add_argument("--epochs", type=int, default=epochs)
+    return parser

@@ -3,7 +3,6 @@
 python -m benchmarks.retrain AQUARIUM yolov5n.pt
 """
 
-import argparse
 import json
 import os
 import subprocess
@@ -13,7 +12,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from benchmarks.deliveries import class_names, deliver, read_photos
+from benchmarks.deliveries import argument_parser, class_names, deliver, read_photos
 from pipelines.storage.roots import locate
 
 
@@ -25,11 +24,7 @@ def timed(home: Path, *arguments: str) -> dict[str, Any]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("dataset", type=Path)
-    parser.add_argument("weights", type=Path)
-    parser.add_argument("--image-size", type=int, default=320)
-    parser.add_argument("--epochs", type=int, default=30)
+    parser = argument_parser(__doc__, image_size=320, epochs=30)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
 

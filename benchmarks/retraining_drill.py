@@ -5,7 +5,6 @@
 Exits 1 at the first outcome that is not the expected one. Needs what infra/local_stack.py needs.
 """
 
-import argparse
 import json
 import os
 import subprocess
@@ -14,7 +13,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from benchmarks.deliveries import class_names, deliver, read_photos
+from benchmarks.deliveries import argument_parser, class_names, deliver, read_photos
 from infra.local_stack import BUCKET, Stack
 from pipelines.register.api import describe_version, model_history
 from pipelines.schedule.api import list_schedules
@@ -98,11 +97,7 @@ def drill(stack: Stack, dataset: Path, weights: Path, settings: dict[str, int]) 
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("dataset", type=Path)
-    parser.add_argument("weights", type=Path)
-    parser.add_argument("--image-size", type=int, default=192)
-    parser.add_argument("--epochs", type=int, default=18)
+    parser = argument_parser(__doc__, image_size=192, epochs=18)
     parser.add_argument("--folder", type=Path, help="Keep the stack's data and logs in this new folder.")
     options = parser.parse_args()
     with Stack(options.folder, ("s3", "postgres", "mlflow", "head", "node-1", "scheduler")) as stack:

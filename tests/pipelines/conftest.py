@@ -100,14 +100,13 @@ class Studio:
     def run(self, data, weights, parent=None, ap=0.5):
         """`data` is a dataset's folder or a snapshot."""
         from pipelines.ingest.api import ingest
-        from pipelines.tracking import client
+        from pipelines.tracking import client, experiment_id
 
         file = self.folder / f"best-{next(_numbers)}.safetensors"
         file.write_bytes(weights)
         snapshot = data if hasattr(data, "id") else ingest(data)
         tags = {"snapshot": snapshot.id, "weights": str(file), "parent": parent or "", "code": "0.1.0+abc"}
-        existing = client().get_experiment_by_name(self.name)
-        experiment = existing.experiment_id if existing else client().create_experiment(self.name)
+        experiment = experiment_id(self.name)
         run_id = client().create_run(experiment, tags={f"rayolo.{key}": tags[key] for key in tags}).info.run_id
         client().log_param(run_id, "epochs", 3)
         if ap is not None:
