@@ -72,8 +72,7 @@ class Stack:
 
     def __enter__(self) -> Self:
         try:
-            # The nodes start in turn: two at once on one machine would choose the same socket names.
-            for wave in (("postgres",), ("s3", "head", "mlflow"), ("node-1",), ("node-2", "scheduler")):
+            for wave in (("postgres",), ("s3", "head", "mlflow"), ("node-1", "node-2", "scheduler")):
                 self.start(*(name for name in wave if name in self.services))
         except BaseException:
             self.__exit__()
@@ -153,7 +152,8 @@ class Stack:
             return [sys.executable, "-m", "pipelines", "schedule", "serve"]
         if name != "head":
             node = Path(__file__).with_name("loopback_node.py")
-            return [sys.executable, str(node), self.environment["RAY_ADDRESS"], name, str(self.node_cpus)]
+            arguments = [node, self.environment["RAY_ADDRESS"], name, self.node_cpus, self.ray_folder / name]
+            return [sys.executable, *map(str, arguments)]
         flags = f"--head --block --node-name=head --node-ip-address={HOST} --port={ports['gcs']} --num-cpus=0".split()
         flags += ["--num-gpus=0", f"--object-store-memory={2**30}", f"--temp-dir={self.ray_folder}"]
         flags += [f"--dashboard-port={ports['dashboard']}", f"--ray-client-server-port={ports['ray-client']}"]

@@ -169,8 +169,8 @@ def submitted(drill: Drill) -> None:
         faults.any_process(drill.stack, DRIVER, ("head",)).kill()
     with run.costing("SIGKILL to the whole Ray cluster and the schedule server, then a new one", run.in_mid_epoch()):
         drill.stack.kill("scheduler", "head", *NODES)
-        for wave in (("head",), ("node-1",), ("node-2", "scheduler")):
-            drill.stack.start(*wave)
+        drill.stack.start("head")
+        drill.stack.start(*NODES, "scheduler")
     with run.costing("`rayolo jobs stop`, then `rayolo submit`", run.in_mid_epoch()):
         expect(stop_job(f"{job_id}-try3").status == "stopped", "It did not stop.")
         expect(run.only_run().info.status == "KILLED", "The stopped run is still marked as running.")

@@ -44,7 +44,8 @@ class Connection(JobSubmissionClient):
             raise InputError("RAY_ADDRESS cannot carry credentials. The token goes in RAY_AUTH_TOKEN.")
         if "://" in address and urlsplit(address).scheme not in ("http", "https"):
             raise InputError(f"RAY_ADDRESS is {address}. Jobs need the dashboard, such as http://127.0.0.1:8265.")
-        logging.getLogger("ray.dashboard.modules.dashboard_sdk").setLevel(logging.WARNING)
+        for talkative in ("ray.dashboard.modules.dashboard_sdk", "ray.dashboard.modules.job.sdk"):
+            logging.getLogger(talkative).setLevel(logging.WARNING)
         try:
             super().__init__(address)
         except AuthenticationError as error:

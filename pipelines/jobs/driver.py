@@ -4,9 +4,11 @@ The record is written here, since the machine that submits may have no access to
 """
 
 import json
+import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -24,9 +26,13 @@ def main() -> int:
     stops: list[int] = []
     signal.signal(signal.SIGTERM, lambda number, _: stops.append(number))
     command = [sys.executable, "-m", "pipelines", record.command, "--job", JOB_FILE, "--json"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        _record_start(record)
-        result = _document(process.communicate()[0])
+    # Another Ray node on this machine replaces the working folder when it joins the job, and with no working
+    # folder torch cannot be loaded. So the command gets a copy.
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.copytree(".", folder, dirs_exist_ok=True)
+        with subprocess.Popen(command, stdout=subprocess.PIPE, cwd=folder) as process:
+            _record_start(record, Path(folder))
+            result = _document(process.communicate()[0])
     if result is not None:
         print(f"\n{result_line(result)}")
     code = process.returncode
@@ -46,11 +52,11 @@ def _document(output: bytes) -> dict[str, Any] | None:
         return None
 
 
-def _record_start(record: Record) -> None:
-    paths = [Path(JOB_FILE), Path(RECORD_FILE), *Path(WEIGHTS_FOLDER).glob("*")]
+def _record_start(record: Record, folder: Path) -> None:
+    paths = [folder / JOB_FILE, folder / RECORD_FILE, *folder.glob(f"{WEIGHTS_FOLDER}/*")]
     try:
         if not record.file.exists():  # A later attempt's is already there, with its number.
-            record.bundle_file.write(bundle({path.as_posix(): path.read_bytes() for path in paths}))
+            record.bundle_file.write(bundle({str(path.relative_to(folder)): path.read_bytes() for path in paths}))
             record.file.write(record.encode())
     except (InputError, RunError, OSError) as error:
         say(f"If this job's driver dies, it will not be started again: {error}")

@@ -4,6 +4,7 @@ It must start where rayolo's libraries are missing, so it imports only what come
 """
 
 import json
+import logging
 import os
 import platform
 import socket
@@ -73,7 +74,7 @@ def gather(question: Question) -> Facts:
 
     from pipelines.jobs.capacity import may_grow, most_gpus
 
-    ray.init(logging_level="ERROR", log_to_driver=False)
+    ray.init(logging_level=logging.ERROR, log_to_driver=False)
     here = ray.get_runtime_context().get_node_id()
     ask = ray.remote(describe_node)
     asked = [
