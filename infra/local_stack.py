@@ -165,6 +165,9 @@ class Stack:
             "HOME": str(self.folder / "user"),
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",  # jobs run `python`
         }
+        if name == "s3":
+            # For 20 s after its start SeaweedFS makes only one volume, and a first write would wait for seven.
+            own["WEED_MASTER_VOLUME_GROWTH_COPY_1"] = "1"
         if name == "mlflow":
             # Its background job runner serves only LLM features, and costs several processes.
             own |= {"PGPASSWORD": self.secrets["postgres"], "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
