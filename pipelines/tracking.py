@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,28 +14,25 @@ from yolo_core.errors import InputError
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
-_DEFAULTS = {
-    "MLFLOW_DISABLE_TELEMETRY": "true",
-    "MLFLOW_LOGGING_LEVEL": "ERROR",
-    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
-    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
-    # MLflow's own defaults hold a call to a dead server for four minutes.
-    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
-    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
-    "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",
-}
-
 
 def tracking_uri() -> str:
     return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{quote(str(_local_home() / 'mlflow.db'))}"
 
 
-def artifact_root() -> str | None:
+def _artifact_root() -> str | None:
     """Where new experiments keep their files; None if a tracking server decides."""
     if tracking_uri().startswith(("http", "databricks")):
         return None
     root = home() / "artifacts"
     return Path(str(root)).as_uri() if root.is_local else str(root)
+
+
+def describe_failure(error: BaseException) -> str | None:
+    """What to say of an error from MLflow or its database, less the URI's password; None for any other error."""
+    if type(error).__module__.partition(".")[0] not in ("mlflow", "sqlalchemy"):
+        return None
+    text = re.sub(r"(?<=://)[^/@\s]*@", "", f"MLflow at {tracking_uri()} failed: {error}")
+    return text.splitlines()[0][:400]
 
 
 def ui_address(port: int) -> str:
@@ -52,15 +50,12 @@ def serve_ui(port: int) -> None:
     # Through the environment, since a command line, and a password in it, is public.
     settings = {"MLFLOW_BACKEND_STORE_URI": tracking_uri(), "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     options = ["--host", "127.0.0.1", "--port", str(port), "--workers", "1", "--no-serve-artifacts"]
-    os.execve(
-        sys.executable, [sys.executable, "-m", "mlflow", "server", *options], {**_DEFAULTS, **os.environ, **settings}
-    )
+    os.execve(sys.executable, [sys.executable, "-m", "mlflow", "server", *options], {**os.environ, **settings})
 
 
 def client() -> "MlflowClient":
     """A client of the store, which MLflow's module-level functions then use too."""
     uri = tracking_uri()
-    os.environ.update({name: os.environ.get(name, value) for name, value in _DEFAULTS.items()})
     import mlflow
 
     # `set_tracking_uri` also exports the variable, which would pin this store after RAYOLO_HOME has changed.
@@ -69,6 +64,17 @@ def client() -> "MlflowClient":
     if not was_given:
         os.environ.pop("MLFLOW_TRACKING_URI", None)
     return _connect(uri)
+
+
+def experiment_id(name: str) -> str:
+    """Made if need be. Another job may create it at the same moment; then this call fails and the next finds it."""
+    experiment = client().get_experiment_by_name(name)
+    if experiment is None:
+        root = _artifact_root()
+        return client().create_experiment(name, root and f"{root}/{name}")
+    if experiment.lifecycle_stage == "deleted":
+        client().restore_experiment(experiment.experiment_id)
+    return str(experiment.experiment_id)
 
 
 @functools.cache

@@ -118,7 +118,7 @@ def _tracked(tracker: Tracker) -> Iterator[Tracker]:
         tracker.end("FINISHED", PATIENCE_WITH_MLFLOW_SECONDS)
     except RunError as error:
         raise RunError(
-            f"Training is finished and saved, but {error} The same command will register the model."
+            f"{error}\nTraining is finished and saved, and the same command will register the model."
         ) from None
 
 

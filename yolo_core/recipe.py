@@ -1,7 +1,7 @@
 """The settings that shape a trained model. `None` means: chosen from the model, the data and the length of the run."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 BoxLoss = Literal["iou", "giou", "diou", "ciou"]
@@ -20,6 +20,8 @@ class Augmentation:
     """The share of samples that are a Mosaic of four images."""
     plain_ending: float | None = None
     """The share of the run, at its end, with no Mosaic, MixUp or CutMix. Default: 0.2, or 0 with `sgd`."""
+    strength: float | None = None
+    """Multiplies `scale`, `saturation` and `brightness`. Default: 0.4 up to 10 epochs, 1 from 100 or with `sgd`."""
     mixup: float = 0.0
     """The share of samples blended with a second one."""
     cutmix: float = 0.0
@@ -45,11 +47,22 @@ class Augmentation:
 
     def __post_init__(self) -> None:
         _require_between(self, 0, 1, "mosaic", "plain_ending", "mixup", "cutmix", "horizontal_flip", "vertical_flip")
-        _require_between(self, 0, 1, "hue", "saturation", "brightness")
+        _require_between(self, 0, 1, "strength", "hue", "saturation", "brightness")
         _require_between(self, 0, 0.9, "scale")
         _require_between(self, 0, 0.5, "shift")
         _require_between(self, 0, 180, "rotation")
         _require_between(self, 0, 40, "shear")
+
+    def for_run(self, epochs: float, *, reference: bool) -> "Augmentation":
+        """With the defaults settled and the strength applied. A short run cannot overfit, and learns from less."""
+        by_length = min(1.0, max(0.4, 0.4 + 0.6 * math.log10(epochs / 10)))
+        strength = (1.0 if reference else by_length) if self.strength is None else self.strength
+        return replace(
+            self,
+            plain_ending=(0.0 if reference else 0.2) if self.plain_ending is None else self.plain_ending,
+            strength=1.0,
+            **{name: getattr(self, name) * strength for name in ("scale", "saturation", "brightness")},
+        )
 
 
 @dataclass(frozen=True)
@@ -69,9 +82,9 @@ class LossSettings:
     box_gain: float = 0.05
     """The weight of the box loss."""
     objectness_gain: float = 1.0
-    """The weight of the objectness loss at 640 pixels; it scales with the image's area."""
+    """The weight of the objectness loss."""
     class_gain: float | None = None
-    """The weight of the class loss. Default: 0.5 * sqrt(classes / 80), or 0.5 * classes / 80 with `sgd`."""
+    """The weight of the class loss. Default: 0.5 * (classes / 80)^0.75, or 0.5 * classes / 80 with `sgd`."""
 
     def __post_init__(self) -> None:
         _require_between(self, 1.1, 100, "side_ratio")

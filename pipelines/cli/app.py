@@ -24,3 +24,9 @@ def main() -> None:
     except (InputError, RunError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
+    except Exception as error:
+        from pipelines.tracking import describe_failure
+
+        if (message := describe_failure(error)) is None:
+            raise
+        sys.exit(f"Error: {message}")

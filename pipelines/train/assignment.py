@@ -84,7 +84,7 @@ def _with_head(config: ModelConfig, job: Job, train: Split) -> ModelConfig:
 def mosaic_picture(assignment: Assignment) -> bytes:
     """Sixteen samples as training sees them, with their boxes."""
     job, plan = assignment.job, Plan(assignment.order, steps=1, batch_size=16, workers=1, plain_from=1)
-    batch = next(Feed(assignment.train, plan, 0, job.image_size, job.augment).batches(0))
+    batch = next(Feed(assignment.train, plan, 0, job.image_size, assignment.augment).batches(0))
     pictures = []
     for index, image in enumerate(batch.images):
         boxes = batch.boxes[(batch.boxes[:, 0] == index) & (batch.boxes[:, 1] >= 0)]

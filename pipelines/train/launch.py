@@ -30,7 +30,6 @@ POLL_SECONDS = 0.25
 SECONDS_BEFORE_EXPLAINING_A_WAIT = 30
 
 
-
 class _SharedGpus(BackendConfig):
     """The workers form their own process group; NCCL still needs each to see its node's other GPUs."""
 
@@ -109,11 +108,11 @@ def _in_background(function: Callable[[], object]) -> Future[object]:
 
 @contextmanager
 def _stop_requests() -> Iterator[threading.Event]:
-    """The first Ctrl-C or SIGTERM asks for a checkpoint and a stop; a second one does not wait."""
+    """Ctrl-C or SIGTERM asks for a checkpoint and a stop; a second Ctrl-C does not wait."""
     stop = threading.Event()
 
-    def request(*_: object) -> None:
-        if stop.is_set():
+    def request(number: int, _: object) -> None:
+        if stop.is_set() and number == signal.SIGINT:
             raise KeyboardInterrupt
         stop.set()
 

@@ -15,7 +15,6 @@ from yolo_core.errors import InputError
 from yolo_core.models.network import Network
 from yolo_core.recipe import RunShape
 from yolo_core.training.cuda import largest_batch, on_device
-from yolo_core.training.schedule import make_schedule
 from yolo_core.training.step import TrainingStep
 from yolo_core.training.transfer import DeviceBatch
 from yolo_core.weights.files import load_network
@@ -66,7 +65,8 @@ def build_step(
     torch.set_num_threads(job.resources.threads or (1 if on_gpu else ranks.cpus))
     worth_compiling = on_gpu and progress.steps - progress.step >= STEPS_THAT_REPAY_COMPILING
     compiled = worth_compiling if job.resources.compile is None else job.resources.compile
-    step = TrainingStep(network, job.loss, job.optimiser, _shape(assignment, progress), ranks.device, compiled=compiled)
+    shape = RunShape(progress.steps, progress.batch_size, assignment.order.size, assignment.first_weights is not None)
+    step = TrainingStep(network, job.loss, job.optimiser, shape, ranks.device, compiled=compiled)
     if saved:
         state = {name: torch.tensor(array) for name, array in saved.optimiser.items()}
         step.restore(load_network(saved.average, "the checkpoint"), state)
@@ -77,18 +77,12 @@ def batches_from(assignment: Assignment, progress: Progress, ranks: Ranks) -> It
     if progress.finished:
         return iter(())
     job, on_gpu = assignment.job, ranks.device.type == "cuda"
-    ending = job.augment.plain_ending
-    ending = make_schedule(job.optimiser, _shape(assignment, progress)).plain_ending if ending is None else ending
-    plan = Plan(
-        assignment.order, progress.steps, progress.batch_size, ranks.count, round(progress.steps * (1 - ending))
-    )
-    feed = Feed(assignment.train, plan, ranks.rank, job.image_size, job.augment, colour_on_device=on_gpu)
+    augment = assignment.augment
+    plain_from = round(progress.steps * (1 - (augment.plain_ending or 0)))
+    plan = Plan(assignment.order, progress.steps, progress.batch_size, ranks.count, plain_from)
+    feed = Feed(assignment.train, plan, ranks.rank, job.image_size, augment, colour_on_device=on_gpu)
     # Beside a GPU two cores are left for the trainer. Beside CPU trainers, which take every core and reserve next
     # to none, a task is idle most of the time; asking for half a CPU lets it run on any node, however small.
     spare = ranks.cpus - 2 if on_gpu else ranks.cpus // THREADS_PER_MOSAIC_WORKER
     tasks = job.resources.mosaic_workers or max(1, spare)
     return on_device(stream_batches(feed, progress.step, tasks, 1 if on_gpu else 0.5), ranks.device)
-
-
-def _shape(assignment: Assignment, progress: Progress) -> RunShape:
-    return RunShape(progress.steps, progress.batch_size, assignment.order.size, assignment.first_weights is not None)

@@ -9,6 +9,7 @@ from pipelines.train.folder import RunFolder
 from yolo_core.detections import Detections
 from yolo_core.errors import RunError
 from yolo_core.models.config import ModelConfig
+from yolo_core.recipe import Augmentation
 
 Row = dict[str, float]
 """Metrics by name, with their `step` and `time`."""
@@ -27,6 +28,10 @@ class Assignment:
     train: Split
     val: Split
     order: EpochOrder
+
+    @property
+    def augment(self) -> Augmentation:
+        return self.job.augment.for_run(self.job.epochs, reference=self.job.optimiser.recipe == "sgd")
 
 
 @dataclass

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 from pipelines.lease import is_held
 from pipelines.progress import say
 from pipelines.storage.roots import home, locate
-from pipelines.tracking import artifact_root, client
+from pipelines.tracking import client, describe_failure, experiment_id
 from pipelines.train.folder import RunFolder
 from pipelines.train.state import Row
-from yolo_core.errors import InputError, RunError
+from yolo_core.errors import RunError
 
 if TYPE_CHECKING:
     from mlflow.entities import Metric
@@ -81,7 +81,7 @@ class Tracker:
             pass
         self._closed = True
         if not done.is_set():
-            raise RunError(f"MLflow cannot be reached ({type(self._fault).__name__}).")
+            raise RunError(_describe(self._fault))
 
     def _work(self) -> None:
         while not self._closed:
@@ -94,16 +94,14 @@ class Tracker:
                 self._fault = None
             except Exception as fault:
                 if self._fault is None:
-                    # The text of MLflow's errors holds the tracking URI, and so perhaps a password.
-                    cause = fault if isinstance(fault, InputError | RunError) else type(fault).__name__
-                    say(f"Cannot log to MLflow ({cause}). Training goes on, and the record will catch up.")
+                    say(f"{_describe(fault)}\nTraining goes on, and its record will catch up.")
                 self._fault = fault
             self._wake.wait(RETRY_SECONDS if self._fault else BATCHING_SECONDS)
             self._wake.clear()
 
     def _open(self, name: str, tags: Mapping[str, str], training: bool) -> None:
         """Find the run by its token, which is in storage before MLflow is first asked, so it is never made twice."""
-        experiment = _experiment(name)
+        experiment = experiment_id(name)
         found = client().search_runs([experiment], f"tags.`{TOKEN_TAG}` = '{tags[TOKEN_TAG]}'")
         run_name = f"{name}-{self._folder.location.name[:6]}"
         run = found[0] if found else client().create_run(experiment, tags=dict(tags), run_name=run_name)
@@ -139,15 +137,8 @@ def mark_dead_runs() -> None:
                 client().set_terminated(run.info.run_id, "KILLED")
 
 
-def _experiment(name: str) -> str:
-    """Another job may create it at the same moment; then this call fails and the next finds it."""
-    experiment = client().get_experiment_by_name(name)
-    if experiment is None:
-        root = artifact_root()
-        return client().create_experiment(name, root and f"{root}/{name}")
-    if experiment.lifecycle_stage == "deleted":
-        client().restore_experiment(experiment.experiment_id)
-    return str(experiment.experiment_id)
+def _describe(fault: Exception | None) -> str:
+    return (fault and describe_failure(fault)) or f"Cannot log to MLflow: {fault}"
 
 
 def _metrics(row: Row) -> list["Metric"]:

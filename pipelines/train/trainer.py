@@ -46,6 +46,8 @@ class Trainer:
         progress, device = self.progress, self.ranks.device
         hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else "CPU"
         self._tell(Started(progress, self.ranks.count, hardware))
+        if self.step.compiled:
+            self._notify("Compiling the step, which takes a few minutes.")
         validate_at = validation_steps(self.job.validation, self.step.shape, len(self.assignment.val))
         decide_every = GPU_STEPS_BETWEEN_DECISIONS if device.type == "cuda" else 1
         log_every = decide_every * math.ceil(max(5, progress.steps / MOST_ROWS) / decide_every)

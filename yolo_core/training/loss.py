@@ -1,5 +1,7 @@
 """Box, objectness and class loss, with static shapes and no value read back from the device."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
@@ -11,20 +13,26 @@ from yolo_core.models.presets import PRESETS
 from yolo_core.recipe import LossSettings
 from yolo_core.training.matching import Matcher, Matches
 
-OBJECTNESS_BALANCE = {8: 4.0, 16: 1.0, 32: 0.4}
+REFERENCE_BALANCE = {8: 4.0, 16: 1.0, 32: 0.4}
+OBJECTNESS_PER_MATCH = 0.1
+FEWEST_MATCHES_PER_IMAGE = 16
 
 
 class DetectionLoss(nn.Module):
-    def __init__(self, config: ModelConfig, settings: LossSettings, class_gain: float, batch_size: int) -> None:
+    """Each term is a sum over the global batch divided by its matches, so sparse and crowded images balance alike.
+
+    The `reference` loss is YOLOv5's: a mean on each level, over its matches or, for objectness, over its cells.
+    """
+
+    def __init__(self, config: ModelConfig, settings: LossSettings, batch_size: int, *, reference: bool) -> None:
         """`batch_size` is global: each worker's loss is its share of the whole batch's."""
         super().__init__()
-        self.config, self.settings, self.batch_size = config, settings, batch_size
+        self.config, self.settings, self.batch_size, self.reference = config, settings, batch_size, reference
         self.matcher = Matcher(config, settings)
         self.variant = settings.box or PRESETS[config.preset].box_loss
-        per_level = 3 / len(config.strides)
-        self.box_gain = settings.box_gain * per_level
-        self.objectness_gain = settings.objectness_gain * (config.image_size / 640) ** 2 * per_level
-        self.class_gain = class_gain * per_level if len(config.classes) > 1 else 0.0
+        share = len(config.classes) / 80
+        usual = 0.5 * (share if reference else share**0.75)
+        self.class_gain = usual if settings.class_gain is None else settings.class_gain
 
     def forward(self, outputs: list[Tensor], boxes: Tensor, matches: Matches, counts: Tensor) -> Tensor:
         """The three weighted losses: box, objectness, class.
@@ -39,7 +47,8 @@ class DetectionLoss(nn.Module):
                 for output, slot in zip(outputs, slots, strict=True)
             ]
         ).float()
-        weights = matches.taken / counts.clamp(min=1).view(-1, 1, 1, 1)
+        per_match, per_cell = self._weights(counts)
+        weights = matches.taken * per_match.view(-1, 1, 1, 1)
         raw_boxes, _, class_logits = chosen.split([4, 1, len(self.config.classes)], -1)
 
         matcher = self.matcher
@@ -50,24 +59,39 @@ class DetectionLoss(nn.Module):
         box_loss = ((1 - iou) * weights).sum()
 
         quality = iou.detach().clamp(min=0) * matches.taken
-        objectness_loss = torch.stack(
-            [
-                self._objectness(output[..., 4].float(), slots[level], quality[level], boxes, stride)
-                for level, (output, stride) in enumerate(zip(outputs, self.config.strides, strict=True))
-            ]
-        ).sum()
+        objectness = [
+            self._objectness(output[..., 4].float(), slots[level], quality[level], boxes, stride) * per_cell[level]
+            for level, (output, stride) in enumerate(zip(outputs, self.config.strides, strict=True))
+        ]
         class_loss = (self._classification(class_logits, boxes[:, 1]) * weights).sum()
         return torch.stack(
-            [self.box_gain * box_loss, self.objectness_gain * objectness_loss, self.class_gain * class_loss]
+            [
+                self.settings.box_gain * box_loss,
+                self.settings.objectness_gain * torch.stack(objectness).sum(),
+                self.class_gain * (len(self.config.classes) > 1) * class_loss,
+            ]
         )
+
+    def _weights(self, counts: Tensor) -> tuple[Tensor, Sequence[Tensor | float]]:
+        """By level: the weight of one match in the box and class loss, and of one slot in the objectness loss."""
+        levels = len(counts)
+        if self.reference:
+            slots_at_640 = [self.config.anchors_per_level * (640 / stride) ** 2 for stride in self.config.strides]
+            per_cell = [
+                3 / levels * REFERENCE_BALANCE[stride] / (self.batch_size * slots)
+                for stride, slots in zip(self.config.strides, slots_at_640, strict=True)
+            ]
+            return 3 / levels / counts.clamp(min=1), per_cell
+        # The floor keeps a batch of nearly empty images from counting for more than any other.
+        matches = counts.sum().clamp(min=FEWEST_MATCHES_PER_IMAGE * self.batch_size)
+        return (3 / matches).expand(levels), [OBJECTNESS_PER_MATCH / matches] * levels
 
     def _objectness(self, logits: Tensor, slots: Tensor, quality: Tensor, boxes: Tensor, stride: int) -> Tensor:
         # Where two boxes claim one slot the larger target wins, whatever their order.
         target = logits.new_zeros(logits.numel()).scatter_reduce(0, slots.flatten(), quality.flatten(), "amax")
         target = target.view(logits.shape)
         taught = (target > 0) | ~_inside_ignored_regions(boxes, logits.shape, stride)[..., None]
-        total = (cross_entropy(logits, target, reduction="none") * taught).sum()
-        return OBJECTNESS_BALANCE[stride] * total / (self.batch_size * logits[0].numel())
+        return (cross_entropy(logits, target, reduction="none") * taught).sum()
 
     def _classification(self, logits: Tensor, classes: Tensor) -> Tensor:
         smoothing = self.settings.label_smoothing

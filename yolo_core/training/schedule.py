@@ -18,27 +18,23 @@ class Rates(NamedTuple):
 
 @dataclass(frozen=True)
 class MuonSchedule:
-    """An update on every batch, 5% warm-up, linear decay, and an average over about the last 3% of steps."""
+    """An update on every batch, 10% warm-up, linear decay, and an average over about the last 3% of steps."""
 
     settings: OptimiserSettings
     shape: RunShape
     batches_per_update = 1
-    plain_ending = 0.2
-
-    def class_gain(self, classes: int) -> float:
-        return 0.5 * math.sqrt(classes / 80)
 
     @property
     def peak(self) -> float:
         """The share of its length by which a kernel moves in one update: longer runs take smaller steps."""
-        base = 0.01 if self.shape.fine_tuning else 0.04
+        base = 0.006 if self.shape.fine_tuning else 0.05
         return self.settings.rate or base * min(1.0, 300 / self.shape.steps) ** 0.33
 
     def at(self, step: int) -> Rates:
         steps = self.shape.steps
-        warm_up = max(1.0, 0.05 * steps)
+        warm_up = max(1.0, 0.1 * steps)
         rate = self.peak * min((step + 1) / warm_up, 1, (steps - step) / max(1.0, steps - warm_up))
-        return Rates(rate, rate * 0.25, 0.9, 1 / max(1.0, min(0.03 * steps, 0.2 * step)))
+        return Rates(rate, rate / 4, 0.85, 1 / max(1.0, min(0.03 * steps, 0.2 * step)))
 
 
 @dataclass(frozen=True)
@@ -47,14 +43,10 @@ class SgdSchedule:
 
     settings: OptimiserSettings
     shape: RunShape
-    plain_ending = 0.0
 
     @property
     def batches_per_update(self) -> int:
         return max(1, round(64 / self.shape.batch_size))
-
-    def class_gain(self, classes: int) -> float:
-        return 0.5 * classes / 80
 
     def at(self, step: int) -> Rates:
         shape = self.shape

@@ -36,6 +36,7 @@ class TrainingStep:
         compiled: bool = False,
     ) -> None:
         self.device, self.shape, self.dtype = device, shape, dtype or fast_dtype(device)
+        self.compiled = compiled
         self.workers = dist.get_world_size() if dist.is_initialized() else 1
         self.schedule = make_schedule(optimiser, shape)
         self.network = network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
@@ -45,9 +46,9 @@ class TrainingStep:
         _freeze(network, optimiser.freeze)
         self.optimiser = Optimiser(network, optimiser.recipe, self.dtype)
 
-        class_gain = self.schedule.class_gain(len(network.config.classes))
-        class_gain = class_gain if loss.class_gain is None else loss.class_gain
-        self.loss = DetectionLoss(network.config, loss, class_gain, shape.batch_size).to(device)
+        self.loss = DetectionLoss(network.config, loss, shape.batch_size, reference=optimiser.recipe == "sgd").to(
+            device
+        )
         self.loss_scale = torch.full((), 1024.0 if self.dtype == torch.float16 else 1.0, device=device)
         self._averaged = [
             [each for each in net.state_dict().values() if each.is_floating_point()] for net in (self.average, network)
