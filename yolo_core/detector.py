@@ -29,7 +29,7 @@ ImageSource = NDArray[np.uint8] | bytes | str | os.PathLike[str]
 
 _IMAGES_IN_MEMORY = 64
 # A CPU is quickest while a batch's activations stay in its cache; a GPU wants to be filled.
-_CPU_BATCH_PIXELS = 8 * 320 * 320
+_CPU_BATCH_PIXELS = 4 * 640 * 640
 _GPU_BATCH_PIXELS = 32 * 640 * 640
 
 
@@ -55,7 +55,7 @@ class Detector:
         self.fast = fast
         self.device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
         self._dtype = fast_dtype(self.device) if fast else torch.float32
-        self._network = fused_copy(network).to(self.device, self._dtype, memory_format=torch.channels_last)
+        self._network = fused_copy(network).to(self.device, self._dtype).to(memory_format=torch.channels_last)
         self._anchors = torch.tensor(self.config.anchors, dtype=torch.float32, device=self.device)
 
     @classmethod

@@ -12,7 +12,7 @@ from pipelines.cluster import import_ray
 from pipelines.predict import output as output_folder
 from pipelines.predict.inputs import Item, find_items
 from pipelines.predict.worker import Settings, Worker, in_chunks
-from pipelines.progress import progress
+from pipelines.progress import progress, say
 from pipelines.references import resolve_model
 from pipelines.storage.roots import locate
 from yolo_core.detections import PREDICTION, Thresholds
@@ -116,7 +116,9 @@ def _run(
         import_ray()
         from pipelines.predict.spread import predict_on_ray
 
-        return predict_on_ray(network, settings, chunks, workers, advance)
+        if (spread := predict_on_ray(network, settings, chunks, workers, advance)) is not None:
+            return spread
+        say("Ray has no CPUs or GPUs on a machine that can see these files, so this process does the work.")
     worker = Worker(network, settings)
     tables = []
     for chunk in chunks:

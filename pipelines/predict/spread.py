@@ -14,7 +14,7 @@ from pipelines.predict.inputs import Item
 from pipelines.predict.records import SCHEMA
 from pipelines.predict.worker import Settings, Worker
 from pipelines.storage.roots import locate
-from yolo_core.errors import InputError, RunError
+from yolo_core.errors import RunError
 from yolo_core.models.network import Network
 from yolo_core.weights.files import load_network, network_to_bytes
 
@@ -41,16 +41,19 @@ def predict_on_ray(
     chunks: Sequence[Sequence[Item]],
     workers: int | None,
     advance: Callable[[int], None],
-) -> pa.Table:
-    """The rows of every chunk, in order."""
+) -> pa.Table | None:
+    """The rows of every chunk, in order; None if no node that can see the files has a CPU or GPU for Ray."""
     # Other machines cannot see this one's files.
     local = any(item.source.is_local or (item.annotated and item.annotated.is_local) for c in chunks for item in c)
     with connected():
         count, resources = _placement(local, workers)
+        if not count:
+            return None
+        weights = ray.put(network_to_bytes(network))
         threads = max(1, int(resources["num_cpus"]))
         dataset = ray.data.from_arrow([_to_block(number, chunk) for number, chunk in enumerate(chunks)]).map_batches(
             RayWorker,
-            fn_constructor_args=(ray.put(network_to_bytes(network)), settings, threads),
+            fn_constructor_args=(weights, settings, threads),
             batch_size=None,
             batch_format="pyarrow",
             # One worker is enough to start, so a busy cluster slows the job and does not stall it.
@@ -78,10 +81,7 @@ def _placement(local: bool, workers: int | None) -> tuple[int, dict[str, Any]]:
     if sum(gpus):
         return workers or sum(gpus), {"num_gpus": 1, "num_cpus": 0, **where}
     if not sum(cpus):
-        raise InputError(
-            f"Ray has no CPUs or GPUs {'on this machine, where the files are' if local else 'running'}. "
-            "Give --workers 1 to predict without it."
-        )
+        return 0, {}
     each = max(1, min(sum(cpus) // workers if workers else _CPUS_A_WORKER, max(cpus)))
     return workers or sum(count // each for count in cpus), {"num_cpus": each, **where}
 

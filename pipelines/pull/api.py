@@ -5,6 +5,7 @@ from importlib.resources import files as package_files
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from pipelines.ingest.layouts.class_names import tidy_name
 from pipelines.progress import say
 from pipelines.pull.card import model_card, preprocessing
 from pipelines.pull.folder import check_replaceable, write_folder
@@ -77,17 +78,11 @@ def _load(resolved: ResolvedModel, names_file: str | Path | None, cfg_file: str 
     if cfg_file is None:
         raise InputError("Give --darknet-cfg too: the anchors that the weights were trained with are only there.")
     names = None if names_file is None else _class_names(names_file)
-    network = load_network(resolved.data, resolved.name, classes=names, darknet_cfg=_read_text(cfg_file))
-    if names is not None and names != network.config.classes:
-        raise InputError(
-            f"{names_file} names {len(names)} classes, and they are not the {len(network.config.classes)} "
-            f"of {resolved.name}, in its order."
-        )
-    return network
+    return load_network(resolved.data, resolved.name, classes=names, darknet_cfg=_read_text(cfg_file))
 
 
 def _class_names(file: str | Path) -> tuple[str, ...]:
-    names = tuple(line.strip() for line in _read_text(file).rstrip().splitlines())
+    names = tuple(map(tidy_name, _read_text(file).rstrip().splitlines()))
     if "" in names:
         raise InputError(f"{file}, line {names.index('') + 1} is empty. A class's number is its line, so remove it.")
     return names

@@ -1,6 +1,7 @@
 """Copies of a network that can only predict, and do it faster."""
 
 import copy
+from typing import cast
 
 from torch import nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
@@ -14,7 +15,8 @@ def fused_copy(network: Network) -> Network:
     fused = copy.deepcopy(network).float().eval().requires_grad_(False)
     for unit in fused.modules():
         if isinstance(unit, ConvUnit) and not isinstance(unit.norm, nn.Identity):
-            conv, norm = unit.conv, unit.norm
+            conv, norm = unit.conv, cast(nn.BatchNorm2d, unit.norm)  # Or SyncBatchNorm, which has the same state.
+            assert norm.running_mean is not None and norm.running_var is not None
             conv.weight, conv.bias = fuse_conv_bn_weights(
                 conv.weight, None, norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
             )

@@ -15,6 +15,7 @@ from yolo_core.models.config import MAX_CLASSES, default_config
 from yolo_core.models.network import Network
 from yolo_core.models.presets import PRESETS
 from yolo_core.weights.coco import COCO_CLASSES
+from yolo_core.weights.darknet_cfg import with_cfg
 
 
 @dataclass(frozen=True)
@@ -44,25 +45,29 @@ def is_darknet(data: bytes) -> bool:
     return len(data) >= 20 and all(0 <= number < 100 for number in struct.unpack_from("<3i", data))
 
 
-def read_trained(data: bytes, classes: Sequence[str] | None) -> Network:
-    """A whole network, with `classes` as its names if there are as many, or else COCO's if there are 80."""
+def read_trained(data: bytes, classes: Sequence[str] | None, cfg: str | None) -> Network:
+    """A whole network. Without its `cfg` it must have 80 classes, and is taken for the published COCO model."""
     contents = _identify(data)
     if contents.convolutions is not None:
         raise InputError(
             f"it holds only the first {contents.convolutions} convolutions of a {contents.preset}, so it cannot "
             "detect anything. Train from it with --weights."
         )
-    # COCO's names in another order describe some dataset's order, not the published weights'.
-    if classes is not None and len(classes) == contents.class_count and set(classes) != set(COCO_CLASSES):
-        return _load(data, contents, classes)
-    if contents.class_count == len(COCO_CLASSES):
-        return _load(data, contents, COCO_CLASSES)
-    mismatch = "" if classes is None else f", not {len(classes)}"
-    raise InputError(
-        f"it is a {contents.preset} with {contents.class_count} classes{mismatch}, and a Darknet file holds neither "
-        "their names nor its anchors. Convert it: "
-        "rayolo pull FILE --darknet-names obj.names --darknet-cfg model.cfg --output DIR"
-    )
+    if cfg is None or classes is None:
+        # People refit anchors and change masks, and a guess at either would give wrong boxes in silence.
+        if contents.class_count != len(COCO_CLASSES):
+            raise InputError(
+                f"it is a {contents.preset} with {contents.class_count} classes, and a Darknet file holds neither "
+                "their names nor its anchors. Convert it: "
+                "rayolo pull FILE --darknet-names obj.names --darknet-cfg model.cfg --output DIR"
+            )
+        classes = COCO_CLASSES
+    if len(classes) != contents.class_count:
+        raise InputError(f"it has {contents.class_count} classes, but {len(classes)} names were given.")
+    network = _load(data, contents, classes)
+    if cfg is not None:
+        network.config = with_cfg(network.config, cfg)
+    return network
 
 
 def read_any(data: bytes) -> Network:

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from yolo_core.errors import InputError
 from yolo_core.models.network import Network
 from yolo_core.weights import darknet, native, yolov5
-from yolo_core.weights.darknet_cfg import with_cfg
 
 
 def network_to_bytes(network: Network) -> bytes:
@@ -24,15 +23,13 @@ def load_network(
     """A whole, trained network from a rayolo, YOLOv5 or Darknet file, or an InputError that says why not.
 
     `name` is for messages. `preset`, if given, is what the file must hold. A Darknet file has no
-    class names or anchors: `classes` and the text of its `darknet_cfg` supply them.
+    class names or anchors: unless it is a published one, `classes` and the text of its `darknet_cfg`
+    supply them together.
     """
     with _reading(name):
-        if darknet.is_darknet(data):
-            network = darknet.read_trained(data, classes)
-            if darknet_cfg is not None:
-                network.config = with_cfg(network.config, darknet_cfg)
-        else:
-            network = _read_described(data)
+        network = (
+            darknet.read_trained(data, classes, darknet_cfg) if darknet.is_darknet(data) else _read_described(data)
+        )
         return _checked(network, preset)
 
 

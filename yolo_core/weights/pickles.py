@@ -33,17 +33,7 @@ class StandIn:
 def unpickle_checkpoint(data: bytes) -> Any:
     """The checkpoint's tensors and plain values, with a StandIn subclass of the same name for each other object."""
     try:
-        with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            entries = archive.infolist()
-    except zipfile.BadZipFile as error:
-        raise InputError("it is truncated or damaged: its archive has no end. Copy or download it again.") from error
-    if sum(entry.file_size for entry in entries) > _MAX_EXPANSION * len(data):
-        raise InputError(f"it unpacks to over {_MAX_EXPANSION} times its size, which no checkpoint does.")
-    if any(entry.filename.endswith("/constants.pkl") for entry in entries):
-        raise InputError("it is a TorchScript export. Use the .pt checkpoint that it was exported from.")
-    if not any(entry.filename.endswith("/data.pkl") for entry in entries):
-        raise InputError("it is a zip archive, but not a PyTorch checkpoint. If the weights are inside, unzip it.")
-    try:
+        _check_archive(data)
         names = torch.serialization.get_unsafe_globals_in_checkpoint(io.BytesIO(data))
         _check_names(names)
         stand_ins = [(type(name.rpartition(".")[2], (StandIn,), {}), name) for name in names]
@@ -51,8 +41,22 @@ def unpickle_checkpoint(data: bytes) -> Any:
             return torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)
     except InputError:
         raise
+    except zipfile.BadZipFile as error:
+        raise InputError("it is truncated or damaged: its archive has no end. Copy or download it again.") from error
     except Exception as error:  # A damaged pickle can raise anything.
         raise InputError(f"it is damaged, or not a plain PyTorch checkpoint ({type(error).__name__}).") from error
+
+
+def _check_archive(data: bytes) -> None:
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        if sum(entry.file_size for entry in archive.infolist()) > _MAX_EXPANSION * len(data):
+            raise InputError(f"it unpacks to over {_MAX_EXPANSION} times its size, which no checkpoint does.")
+        if any(name.endswith("/constants.pkl") for name in archive.namelist()):
+            raise InputError("it is a TorchScript export. Use the .pt checkpoint that it was exported from.")
+        if not any(name.endswith("/data.pkl") for name in archive.namelist()):
+            raise InputError("it is a zip archive, but not a PyTorch checkpoint. If the weights are inside, unzip it.")
+        if damaged := archive.testzip():  # torch does not look at the checksums.
+            raise InputError(f"it is damaged: {damaged} inside it fails its checksum. Copy or download it again.")
 
 
 def _check_names(names: list[str]) -> None:

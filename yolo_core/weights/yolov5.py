@@ -41,7 +41,7 @@ def read(data: bytes) -> Network:
         raise InputError("it has no YOLOv5 model under 'ema' or 'model'. A bare state dict lacks the class names.")
     try:
         return _convert(model, checkpoint.get("opt") if isinstance(checkpoint, dict) else None)
-    except (AttributeError, LookupError, TypeError, ValueError) as error:
+    except (AttributeError, LookupError, TypeError, ValueError, OverflowError, RuntimeError) as error:
         raise InputError(f"it is not laid out as a YOLOv5 6.x or 7.x checkpoint ({error!r}).") from error
 
 

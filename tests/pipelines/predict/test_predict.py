@@ -1,5 +1,6 @@
 import json
 import os
+import struct
 import subprocess
 import sys
 
@@ -74,6 +75,19 @@ def test_a_video_gives_a_row_for_each_nth_frame_and_an_annotated_copy(model, cli
     assert_row_is(result.predictions[9], Detector.load(model)(frames_of(clip, tmp_path)[18])[0])
     copy = frames_of((root / "out/annotated/50%d.mp4").read(), tmp_path)
     assert [frame.shape for frame in copy] == [(90, 160, 3)] * 10
+
+
+def test_a_phones_sideways_video_is_turned_upright(model, photo, tmp_path):
+    file = tmp_path / "phone.mp4"
+    writer = cv2.VideoWriter(str(file), cv2.VideoWriter.fourcc(*"mp4v"), 10, (160, 96))
+    writer.write(decode_image(photo(160, 96)))
+    writer.release()
+    data = bytearray(file.read_bytes())
+    matrix = data.rindex(b"tkhd") + 44  # The track header's display matrix, set to a quarter turn.
+    struct.pack_into(">5i", data, matrix, 0, 1 << 16, 0, -(1 << 16), 0)
+    file.write_bytes(data)
+    (row,) = predict(model, file).predictions
+    assert (row["width"], row["height"]) == (96, 160)
 
 
 def test_parquet_holds_the_same_rows_and_replaces_the_json(model, photo, tmp_path):

@@ -119,10 +119,11 @@ def test_an_old_header_is_four_bytes_shorter():
     assert all((parameter == 0.5).all() for parameter in network.parameters())
 
 
-def test_other_classes_need_names():
-    assert load_network(tiny_file(2), "w", classes=["a", "b"]).config.classes == ("a", "b")
-    with pytest.raises(InputError, match=r"yolov4-tiny with 2 classes, not 3.*--darknet-names"):
-        load_network(tiny_file(2), "w", classes=["a", "b", "c"])
+def test_a_users_own_weights_need_their_cfg_and_names_except_to_train_from():
+    with pytest.raises(InputError, match=r"yolov4-tiny with 2 classes.*--darknet-cfg"):
+        load_network(tiny_file(2), "w", classes=["a", "b"])
+    with pytest.raises(InputError, match="2 classes, but 3 names"):
+        load_network(tiny_file(2), "w", classes=["a", "b", "c"], darknet_cfg=CFG)
     assert start_from(tiny_file(2), "w", None, ["x"], 64).config.centre_scales == (1.05, 1.05)
 
 

@@ -138,7 +138,10 @@ def test_other_kinds_of_checkpoint_are_named(model, define):
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w") as file:
         file.writestr("best.pt", b"weights")
+    flipped = bytearray(saved({"model": model}))
+    flipped[flipped.index(model.model[7].conv.weight.detach().numpy().tobytes()[:64])] ^= 1
     others = {
+        "fails its checksum": bytes(flipped),
         "YOLOv8": saved({"model": define("ultralytics.nn.tasks.DetectionModel")}),
         "segmentation": whole(*model.model[:-1], define("models.yolo.Segment")),
         "classification": saved({"model": define("models.yolo.ClassificationModel")}),
