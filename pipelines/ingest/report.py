@@ -105,4 +105,4 @@ def _split_text(name: str, split: Mapping[str, Any]) -> str:
 
 def printable(text: str) -> str:
     """Names come from the dataset, and must not steer the terminal."""
-    return text if text.isprintable() else text.encode("unicode_escape").decode()
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

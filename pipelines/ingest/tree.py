@@ -42,6 +42,7 @@ class Tree:
         self._children: dict[str, list[str]] = defaultdict(list)
         self._subfolders: dict[str, set[str]] = defaultdict(set)
         self._folded: dict[str, dict[str, str]] = {}
+        self._fingerprint = -1, ""  # With the number of probes at which it was taken.
         entry = source.entry()
         if entry is None:
             self._list("")
@@ -128,8 +129,11 @@ class Tree:
                 self.find(probe)
 
     def fingerprint(self) -> str:
-        listing = "\0".join(sorted(f"{path}\0{version}" for path, (_, version) in self.files.items()))
-        return hashlib.sha256(listing.encode(errors="surrogateescape")).hexdigest()
+        """A hash of every path and version seen so far."""
+        if self._fingerprint[0] != len(self.probes):
+            listing = "\0".join(sorted(f"{path}\0{version}" for path, (_, version) in self.files.items()))
+            self._fingerprint = len(self.probes), hashlib.sha256(listing.encode(errors="surrogateescape")).hexdigest()
+        return self._fingerprint[1]
 
     def _locate(self, path: str) -> Location:
         folder = self.root

@@ -9,15 +9,15 @@ from pipelines.ingest import limits
 from pipelines.ingest.tree import Tree
 from yolo_core.errors import InputError
 
-_NAMES_FILES = ("classes.txt", "labels.txt", "_darknet.labels")
+_NAMES_FILES = (".names", "/classes.txt", "/labels.txt", "/_darknet.labels")
 
 
 def tidy_name(name: str) -> str:
-    return unicodedata.normalize("NFC", name.strip())
+    return unicodedata.normalize("NFC", " ".join(name.split()))
 
 
 def is_names_file(path: str) -> bool:
-    return path.lower().endswith(".names") or path.rpartition("/")[2].lower() in _NAMES_FILES
+    return f"/{path}".lower().endswith(_NAMES_FILES)
 
 
 def read_names(tree: Tree, path: str) -> dict[int, str]:

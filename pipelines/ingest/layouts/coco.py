@@ -14,21 +14,23 @@ from pipelines.ingest.layouts.coco_images import ImageFinder
 from pipelines.ingest.problems import Kind, Problem
 from pipelines.ingest.sides import split_named_in, split_of_folder
 from pipelines.ingest.split import offsets_of
-from pipelines.ingest.tree import Tree, images_among, with_suffix
+from pipelines.ingest.tree import Tree, images_among
 from yolo_core.errors import InputError
 
 _HEAD_BYTES = 1 << 16
+# A file with such a name is read even if it is empty or damaged, so that the fault is named.
+_COCO_NAME = re.compile(r"(\.coco|(^|/)instances_[^/]*)\.json$")
 
 
-def coco_files(tree: Tree, paths: Sequence[str]) -> list[str]:
-    files = with_suffix(paths, ".json")
-    stems = {image.rpartition(".")[0] for image in images_among(paths)} if files else set()
+def coco_files(tree: Tree, files: Sequence[str]) -> list[str]:
+    """Those of the JSON files that hold COCO boxes."""
+    stems = {image.rpartition(".")[0] for image in images_among(tree.files)} if files else set()
     files = [file for file in files if file[:-5] not in stems]  # Other tools write one beside each image.
     # COCO itself ships captions and keypoints beside the boxes.
     files = [
         f for f in files if not posixpath.basename(f).startswith(("captions_", "person_keypoints_", "image_info_"))
     ]
-    return [file for file in files if _looks_like_coco(tree.head(file, _HEAD_BYTES))]
+    return [file for file in files if _COCO_NAME.search(file) or _looks_like_coco(tree.head(file, _HEAD_BYTES))]
 
 
 def _looks_like_coco(head: bytes) -> bool:

@@ -28,7 +28,7 @@ class _Annotation(msgspec.Struct, gc=False):
     image_id: _Id
     category_id: _Id
     bbox: tuple[float, ...] | None = None
-    iscrowd: bool | None = None
+    iscrowd: bool | float | None = None
 
 
 class _Category(msgspec.Struct):
@@ -59,8 +59,8 @@ def parse_coco(data: bytes, where: str) -> CocoFile:
     document = _decode(data, where)
     del data
     categories, annotations = document.categories, document.annotations
-    if all(str(category.id).isdecimal() for category in categories):
-        categories.sort(key=lambda category: int(category.id))
+    if all(re.fullmatch(r"\d{1,40}(\.0)?", str(category.id)) for category in categories):
+        categories.sort(key=lambda category: float(category.id))
     image_numbers = _numbered([image.id for image in document.images], "images", where)
     class_numbers = _numbered([category.id for category in categories], "categories", where)
     count = len(annotations)
@@ -78,7 +78,7 @@ def parse_coco(data: bytes, where: str) -> CocoFile:
     names = [tidy_name(str(category.name)) for category in categories]
     headings = {str(c.supercategory) for c in categories if c.supercategory != c.name}
     return CocoFile(
-        file_names=[image.file_name for image in document.images],
+        file_names=[image.file_name.strip() for image in document.images],
         declared=np.array([(i.width or 0, i.height or 0) for i in document.images], np.float64).reshape(-1, 2),
         class_names=names,
         placeholders={name for name in names if name in headings or _BACKGROUND.fullmatch(name)},

@@ -62,12 +62,13 @@ def _read_named(tree: Tree, path: str, settings: DataSettings) -> Dataset:
 
 def _readings(tree: Tree, paths: Sequence[str], settings: DataSettings) -> list[_Reading]:
     others = []
-    if files := coco.coco_files(tree, paths):
+    telling = with_suffix(paths, ".json", ".xml", ".yaml", ".yml", ".data")
+    if files := coco.coco_files(tree, with_suffix(telling, ".json")):
         others.append(_Reading("coco", files[0], partial(coco.read_coco, tree, files)))
-    if example := _first_label(tree, paths, with_suffix(paths, ".xml")):
+    if example := _first_label(tree, paths, with_suffix(telling, ".xml")):
         others.append(_Reading("voc", example, partial(voc.read_voc, tree)))
-    yamls = [path for path in with_suffix(paths, ".yaml", ".yml") if yolo.is_data_yaml(tree, path)]
-    datas = [path for path in with_suffix(paths, ".data") if yolo.is_darknet_data(tree, path)]
+    yamls = [path for path in with_suffix(telling, ".yaml", ".yml") if yolo.is_data_yaml(tree, path)]
+    datas = [path for path in with_suffix(telling, ".data") if yolo.is_darknet_data(tree, path)]
     configured = [_Reading("yolo", path, partial(yolo.read_data_yaml, tree, path, settings)) for path in yamls]
     configured += [_Reading("darknet", path, partial(yolo.read_darknet_data, tree, path, settings)) for path in datas]
     top = min((reading.evidence.count("/") for reading in configured), default=0)
@@ -88,10 +89,11 @@ def _first_label(tree: Tree, paths: Sequence[str], labels: Sequence[str]) -> str
 
 def _no_labels(tree: Tree, paths: Sequence[str]) -> InputError:
     if images := images_among(paths):
-        return InputError(
-            f"{tree.root} has {len(images):,} images but no labels. Expected {_EXPECTED}. "
-            "If they are in a neighbouring folder, give the folder above."
+        unread = with_suffix(paths, ".json", ".xml", ".csv")
+        advice = (
+            f"{unread[0]} is none of these." if unread else "If they are in another folder, give the one above both."
         )
+        return InputError(f"{tree.root} has {len(images):,} images but no labels. Expected {_EXPECTED}. {advice}")
     if archives := with_suffix(paths, ".zip"):
         return InputError(
             f"{tree.root} has no images. To read an archive, give it as the source: {tree.show(archives[0])}"

@@ -60,8 +60,6 @@ def _image_sets(
 
 def parse_annotation(data: bytes) -> LabelFile:
     """Coordinates are taken as written, with the image's corner at 0."""
-    if not data.strip():
-        return LabelFile([], [])
     root, lines = _parse_xml(data)
     if root.tag != "annotation":
         raise BadLabelsError(1, f"not a Pascal VOC file: it starts with <{root.tag}>, not <annotation>")

@@ -120,12 +120,13 @@ def _read_configured(
         for written in value if isinstance(value, list) else [value]:
             if not isinstance(written, str):
                 raise InputError(f"{where}: `{key}` must be a folder, a list file, or a list of those.")
-            if (found := _images_at(tree, resolver, written, problems)) is not None:
+            if found := _images_at(tree, resolver, written, problems):
                 splits[name] += found
             elif name in optional:
-                problems.append(Problem(Kind.MISSING_SPLIT, path, None, f"`{key}` is {written}, which is not there"))
+                problems.append(Problem(Kind.MISSING_SPLIT, path, None, f"`{key}` is {written}, where no images are"))
             else:
-                raise InputError(f"{where}: `{key}` is {written}, but no images are there. Correct the path.")
+                example = f" ({problems[-1]})" if problems else ""
+                raise InputError(f"{where}: `{key}` is {written}, but no images are there{example}. Correct the path.")
     if not splits:
         return read_bare(tree, settings, labels)
     extra = _unmentioned_splits(tree, posixpath.dirname(path), splits)
@@ -139,12 +140,12 @@ def _read_configured(
     return _finish(tree, splits, pairs, texts, labels, problems)
 
 
-def _images_at(tree: Tree, resolver: Resolver, written: str, problems: list[Problem]) -> list[str] | None:
+def _images_at(tree: Tree, resolver: Resolver, written: str, problems: list[Problem]) -> list[str]:
     if written.lower().endswith((".txt", ".list")):
         file = resolver.file(written)
-        return None if file is None else resolver.listed_images(file, problems)
+        return [] if file is None else resolver.listed_images(file, problems)
     folder = resolver.folder(written)
-    return None if folder is None else images_among(tree.under(folder))
+    return [] if folder is None else images_among(tree.under(folder))
 
 
 def _unmentioned_splits(tree: Tree, folder: str, splits: Mapping[str, list[str]]) -> dict[str, list[str]]:

@@ -41,7 +41,7 @@ def test_ids_may_be_huge_or_text(data, ids, references):
 
 def test_crowds_and_difficult_objects_are_kept_and_marked(data):
     document = data.coco({"a.jpg": [(1, 0, 0, 5, 5), (1, 1, 1, 8, 8)]}, {1: "cat"})
-    document["annotations"][1] |= {"iscrowd": 1, "segmentation": {"counts": [1, 2], "size": [100, 200]}}
+    document["annotations"][1] |= {"iscrowd": 1.0, "segmentation": {"counts": [1, 2], "size": [100, 200]}}
     hand = "<part><name>hand</name><bndbox><xmin>7</xmin><ymin>7</ymin><xmax>8</xmax><ymax>8</ymax></bndbox></part>"
     xml = data.voc(("cat", 0, 0, 5, 5, hand), ("cat", 1, 1, "9.0", " 9 ", "<difficult>1</difficult>"))
     data.write({"a.jpg": None, "labels.json": document, "a.xml": xml})

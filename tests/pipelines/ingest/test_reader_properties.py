@@ -57,7 +57,7 @@ def test_voc_objects_read_back_in_any_order_of_tags(rows, name, encoding, random
         random.shuffle(tags)
         objects.append(f"<object><bndbox>{''.join(tags)}</bndbox><name>{escape(name)}</name></object>")
     boxes = parse_annotation(f"<annotation>{''.join(objects)}</annotation>".encode(encoding)).boxes
-    assert [box[:2] for box in boxes] == [(name.strip(), row[1:]) for row in rows]
+    assert [box[:2] for box in boxes] == [(" ".join(name.split()), row[1:]) for row in rows]
 
 
 @seeded
