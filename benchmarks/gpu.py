@@ -6,12 +6,13 @@ It needs only `yolo_core`, torch and OpenCV. The whole of `rayolo train` on a GP
 """
 
 import argparse
+import functools
 import os
-import subprocess
 import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -65,7 +66,9 @@ def check(name: str, step: TrainingStep, model: str, batch: Batch) -> None:
 def mosaic_rate(seconds: float) -> float:
     """Samples a second from JPEG files, in one process."""
     cv2.setNumThreads(1)
-    files = [(cv2.imencode(".jpg", sample.image)[1].tobytes(), sample.labels) for sample in drawn_samples(BATCH, CLASSES)]
+    files = [
+        (cv2.imencode(".jpg", sample.image)[1].tobytes(), sample.labels) for sample in drawn_samples(BATCH, CLASSES)
+    ]
     rng, start, count = np.random.default_rng(0), time.perf_counter(), 0
     while time.perf_counter() - start < seconds:
         pool = [Sample(decode_image(file, SIZE), labels) for file, labels in files]
@@ -73,46 +76,65 @@ def mosaic_rate(seconds: float) -> float:
     return count / (time.perf_counter() - start)
 
 
-def compile_ahead(models: list[str]) -> None:
-    """Fill the compiler's cache for all the models at once, since compiling leaves most cores idle."""
-    start = time.perf_counter()
-    for process in [subprocess.Popen([sys.executable, "-m", "benchmarks.gpu", "--compile", each]) for each in models]:
-        process.wait()
-    print(f"compiled {' and '.join(models)} side by side in {time.perf_counter() - start:.0f} s", flush=True)
+@functools.cache
+def compiled_step(model: str) -> tuple[TrainingStep, Batch]:
+    batch = drawn_batch(BATCH, SIZE, CLASSES, colour_on_device=True)
+    return new_step(model, CLASSES, batch, "cuda", compiled=True), batch
+
+
+def prepare(model: str, checked: bool) -> None:
+    start, (step, batch) = time.perf_counter(), compiled_step(model)
+    first_gradient(step, batch)
+    print(f"{model} compiled in {time.perf_counter() - start:.0f} s", flush=True)
+    if checked:
+        check("compiled", step, model, batch)
+
+
+def check_float16(model: str) -> None:
+    batch = drawn_batch(BATCH // 4, SIZE, CLASSES, colour_on_device=True)
+    check("float16", new_step(model, CLASSES, batch, "cuda", dtype=torch.float16), model, batch)
+
+
+def compiled_rate(model: str) -> float:
+    return our_rate(*compiled_step(model), SECONDS)
+
+
+def our_rates(models: list[str]) -> list[float]:
+    """Each model in a process of its own: they compile side by side, and are then timed one at a time."""
+    with ExitStack() as stack:
+        first, *others = (
+            stack.enter_context(ProcessPoolExecutor(1, get_context("spawn"))) for _ in range(len(models) + 1)
+        )
+        ready = [first.submit(check_float16, models[0])]
+        ready += [
+            process.submit(prepare, model, model == models[0]) for process, model in zip(others, models, strict=True)
+        ]
+        for each in ready:
+            each.result()
+        return timed_in_turn(others, models)
+
+
+def timed_in_turn(processes: list[ProcessPoolExecutor], models: list[str]) -> list[float]:
+    return [process.submit(compiled_rate, model).result() for process, model in zip(processes, models, strict=True)]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", type=Path, default=Path(".peers/bin/python"), help="a Python that has yolov5")
     parser.add_argument("--models", nargs="+", default=["yolov5s", "yolov5l"])
-    parser.add_argument("--compile", help=argparse.SUPPRESS)
     options = parser.parse_args()
-    batch = drawn_batch(BATCH, SIZE, CLASSES, colour_on_device=True)
-    if options.compile:
-        first_gradient(new_step(options.compile, CLASSES, batch, "cuda", compiled=True), batch)
-        return
-
     print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}, batch {BATCH} at {SIZE}, {CLASSES} classes")
-    compile_ahead(options.models)
+    batch = drawn_batch(BATCH, SIZE, CLASSES)
     with tempfile.TemporaryDirectory() as scratch:
-        for model in options.models:
-            compiled = new_step(model, CLASSES, batch, "cuda", compiled=True)
-            if model == options.models[0]:
-                check("compiled", compiled, model, batch)
-                check("float16", new_step(model, CLASSES, batch, "cuda", dtype=torch.float16), model, batch)
-            ours = our_rate(compiled, batch, SECONDS)
-            del compiled
-            uncompiled = our_rate(new_step(model, CLASSES, batch, "cuda"), batch, SECONDS)
-            torch.cuda.empty_cache()
+        for model, ours in zip(options.models, our_rates(options.models), strict=True):
+            print(f"{model} step: rayolo {ours:.0f} images/s, ", end="", flush=True)
             peer = peer_rate(Peers(options.peers.absolute(), Path(scratch)), model, CLASSES, batch, "cuda", SECONDS)
-            print(
-                f"{model} step, images/s: compiled {ours:.0f} ({ours / peer:.2f}x), "
-                f"uncompiled {uncompiled:.0f} ({uncompiled / peer:.2f}x), YOLOv5 with mixed precision {peer:.0f}",
-                flush=True,
-            )
+            print(f"YOLOv5 with mixed precision {peer:.0f}: {ours / peer:.2f}x", flush=True)
     workers = max(1, len(os.sched_getaffinity(0)) - 2)
     with ProcessPoolExecutor(workers, get_context("spawn")) as pool:
-        print(f"Mosaic from JPEG in {workers} processes: {sum(pool.map(mosaic_rate, [SECONDS] * workers)):.0f} images/s")
+        print(
+            f"Mosaic from JPEG in {workers} processes: {sum(pool.map(mosaic_rate, [SECONDS] * workers)):.0f} images/s"
+        )
 
 
 if __name__ == "__main__":

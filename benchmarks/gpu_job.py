@@ -17,6 +17,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -146,14 +147,14 @@ def peer_speed(peers: Peers, data: Path, images: int) -> float:
                 began.append(time.perf_counter())
     if len(began) < 4:
         raise RuntimeError("".join(lines[-30:]))
-    return images / min(end - start for start, end in zip(began[1:], began[2:], strict=False))
+    return images / min(end - start for start, end in pairwise(began[1:]))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=["resume", "speed"])
     parser.add_argument("--peers", type=Path, default=Path(".peers/bin/python"), help="a Python that has yolov5")
-    parser.add_argument("--compile", nargs="+", choices=["yes", "no"], default=["no", "yes"])
+    parser.add_argument("--compile", nargs="+", choices=["yes", "no"], default=["yes"])
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["RAYOLO_HOME"] = f"{scratch}/home"

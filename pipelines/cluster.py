@@ -8,6 +8,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
+from typing import Any
 
 from yolo_core.errors import InputError, RunError
 
@@ -63,10 +64,16 @@ def log_folder() -> Path:
     return Path(ray._private.worker.global_worker.node.get_logs_dir_path())
 
 
+def _log_notice(data: dict[str, Any], ignore_prefix: bool) -> None:
+    logging.getLogger("ray").error("\n".join(data["lines"]))
+
+
 def _connect(address: str) -> None:
     import ray
 
     options = {"include_dashboard": False, "_node_ip_address": "127.0.0.1"} if address == "local" else {}
+    # Notices such as a worker's death are printed on stdout whatever `log_to_driver` says.
+    ray._private.worker.print_to_stdstream = _log_notice
     try:
         with redirect_stdout(sys.stderr):
             ray.init(address, log_to_driver=False, logging_level=logging.ERROR, **options)  # type: ignore[arg-type]

@@ -77,6 +77,7 @@ def _seaweedfs(patch):
 
 
 def _moto(patch):
+    import boto3
     from moto.server import ThreadedMotoServer
 
     server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
@@ -86,23 +87,15 @@ def _moto(patch):
         patch.setenv(name, "test")
     patch.setenv("AWS_ENDPOINT_URL", endpoint)
     patch.setenv("AWS_DEFAULT_REGION", "us-east-1")
+    boto3.Session().client("s3").create_bucket(Bucket="rayolo")
     yield endpoint
     server.stop()
 
 
-@pytest.fixture(scope="session")
-def _shared_bucket(s3_server):
-    """One bucket, because SeaweedFS reserves volumes for each."""
-    import boto3
-
-    boto3.Session().client("s3").create_bucket(Bucket="tests")
-    return "s3://tests"
-
-
 @pytest.fixture
-def bucket(_shared_bucket):
-    """An empty prefix."""
-    return f"{_shared_bucket}/{uuid.uuid4().hex}"
+def bucket(s3_server):
+    """An empty prefix. There is one bucket, because SeaweedFS is slow to make a second."""
+    return f"s3://rayolo/tests-{uuid.uuid4().hex}"
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 """One rank's ordered stream of batches for the rest of the run, through Ray Data."""
 
+import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,6 +10,7 @@ import pyarrow as pa
 import ray
 from numpy.typing import NDArray
 from ray.data import ExecutionResources, TaskPoolStrategy
+from ray.data._internal.execution.execution_callback import ExecutionCallback
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from pipelines.storage.location import StorageUnavailable
@@ -18,6 +20,17 @@ from yolo_core.augment.sample import Batch
 # Ray Data lays out all of a Dataset's tasks before it starts one, and keeps their statistics until it ends.
 # Half a million images a Dataset bounds both.
 WINDOWS_PER_DATASET = 4096
+SECONDS_BETWEEN_SCHEDULING = 0.1
+
+
+class _Paced(ExecutionCallback):
+    """Ray Data's scheduler spins when its buffers are full. Inside a trainer that takes the GIL from the step."""
+
+    _last = 0.0
+
+    def on_execution_step(self, executor: object) -> None:
+        time.sleep(max(0.0, self._last + SECONDS_BETWEEN_SCHEDULING - time.monotonic()))
+        self._last = time.monotonic()
 
 
 def stream_batches(feed: Feed, first_step: int, tasks: int, cpus_per_task: float = 1) -> Iterator[Batch]:
@@ -38,6 +51,9 @@ def _dataset(
     context = plan.context
     context.enable_progress_bars = context.print_on_execution_start = False
     context.target_max_block_size = batch_bytes  # So each batch leaves its task as soon as it is finished.
+    context._max_num_blocks_in_streaming_gen_buffer = feed.plan.window_steps + 1  # A task never waits to finish.
+    context.custom_execution_callback_classes = [_Paced]
+    context.execution_no_progress_timeout_s = -1  # The stream stands still through compiling and validation.
     context.execution_options.preserve_order = True
     # Ray Data keeps half of the budget in reserve, and a later task's whole window waits for the one before it.
     budget = 2 * (tasks + 1) * feed.plan.window_steps * batch_bytes

@@ -1,6 +1,7 @@
 """Validation shared across ranks: when it runs, and each image scored exactly once."""
 
 import numpy as np
+import torch
 
 from pipelines.config.job import ValidationSettings
 from pipelines.ingest.split import Split
@@ -36,7 +37,8 @@ class Validator:
     def detect(self, network: Network) -> list[Detections]:
         """On rank 0, every image's detections by rank 0's weights and statistics; on the others, none."""
         self._ranks.copy_from_first(list(network.buffers()))
-        shares = self._ranks.gather(self._images.detect(Detector(network, self._ranks.device, fast=True)))
+        with torch.backends.cudnn.flags(enabled=True, benchmark=False):  # Letterboxed images come in many shapes.
+            shares = self._ranks.gather(self._images.detect(Detector(network, self._ranks.device, fast=True)))
         return [detections for share in shares for detections in share]
 
     def score(self, detections: list[Detections], classes: tuple[str, ...]) -> Scores:

@@ -68,7 +68,7 @@ class TrainingStep:
         self._backward: Callable[..., Any] = self.backward
         self._update: Callable[..., Any] = self._apply_update
         if device.type == "cuda":
-            torch.backends.cudnn.benchmark = True
+            torch.backends.cudnn.benchmark = compiled  # Trying every kernel takes 20 s, which only a long run repays.
             self._backward = Recorded(self.backward) if alone else self.backward
             self._update, self._last_step = Recorded(self._apply_update), torch.cuda.Event()
 
