@@ -6,12 +6,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from pipelines.config.data import DataSettings
 from pipelines.ingest.catalog import RULES_VERSION
 from pipelines.ingest.exclusion import ingesting
 from pipelines.ingest.merging import merge_sources
 from pipelines.ingest.report import REPORT, Report, describe_split
 from pipelines.ingest.shards import stored_shards
+from pipelines.ingest.sides import Hashes
 from pipelines.ingest.snapshot import Snapshot, open_snapshot, write_snapshot
 from pipelines.ingest.source import check_source
 from pipelines.ingest.tree import Tree
@@ -25,11 +28,16 @@ _MEMO_FORMAT = ("ingest-memo", 1)
 
 
 def ingest(
-    sources: str | Path | Sequence[str | Path], settings: DataSettings | None = None, *, hold_unlabelled: bool = False
+    sources: str | Path | Sequence[str | Path],
+    settings: DataSettings | None = None,
+    *,
+    hold_unlabelled: bool = False,
+    known: Snapshot | None = None,
 ) -> Snapshot:
     """Check the sources, merge them by class name, and return their snapshot. Only what has changed is read.
 
-    An image with no label file is taken to show no objects; with `hold_unlabelled` it is left out until one arrives.
+    An image with no label file is taken to show no objects; with `hold_unlabelled` it is left out until one arrives,
+    unless the snapshot `known` already has it with no boxes.
     """
     settings, root = settings or DataSettings(), home()
     locations = list(dict.fromkeys(map(locate, [sources] if isinstance(sources, str | Path) else sources)))
@@ -37,12 +45,12 @@ def ingest(
         raise InputError("No source was given. Name a dataset's folder, file or s3:// URL.")
     trees = [Tree(location, root) for location in locations]
     reading = settings.model_dump(exclude={"train", "val", "val_share"})
-    request = json.dumps([RULES_VERSION, list(map(str, locations)), reading, hold_unlabelled])
+    request = json.dumps([RULES_VERSION, list(map(str, locations)), reading, hold_unlabelled, known and known.id])
     memo = root / f"catalogs/memos/{hashlib.sha256(request.encode()).hexdigest()[:20]}.json"
     with ingesting(root):
         snapshot = _if_unchanged(memo, trees, root)
         if snapshot is None:
-            snapshot = _build(trees, settings, hold_unlabelled, root)
+            snapshot = _build(trees, settings, _backgrounds(known) if hold_unlabelled else None, root)
             listings = [{"probes": list(tree.probes), "fingerprint": tree.fingerprint()} for tree in trees]
             content = {"snapshot": snapshot.id, "listings": listings, "report": snapshot.report.document()}
             write_document(memo, *_MEMO_FORMAT, content)
@@ -51,11 +59,16 @@ def ingest(
     return snapshot
 
 
-def _build(trees: Sequence[Tree], settings: DataSettings, hold_unlabelled: bool, root: Location) -> Snapshot:
+def _backgrounds(snapshot: Snapshot | None) -> Hashes:
+    splits = map(snapshot.split, snapshot.splits) if snapshot else ()
+    return np.concatenate([np.empty(0, "S32"), *(split.hashes[np.diff(split.box_offsets) == 0] for split in splits)])
+
+
+def _build(trees: Sequence[Tree], settings: DataSettings, backgrounds: Hashes | None, root: Location) -> Snapshot:
     prefixes = [f"{tree.root}/" if len(trees) > 1 else "" for tree in trees]
     with Workers(all_in_s3=not root.is_local and not any(tree.root.is_local for tree in trees)) as workers:
         checked = [
-            check_source(tree, settings, hold_unlabelled, root, workers, prefix)
+            check_source(tree, settings, backgrounds, root, workers, prefix)
             for tree, prefix in zip(trees, prefixes, strict=True)
         ]
     classes, splits, problems = merge_sources(checked)

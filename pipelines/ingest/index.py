@@ -33,14 +33,21 @@ def encode_index(split: Split) -> bytes:
         },
     }
     sink = pa.BufferOutputStream()
-    pq.write_table(pa.table(columns), sink, row_group_size=_GROUP_ROWS, use_dictionary=False, compression="lz4")
+    pq.write_table(
+        pa.table(columns),
+        sink,
+        row_group_size=_GROUP_ROWS,
+        use_dictionary=False,
+        compression="lz4",
+        write_page_checksum=True,
+    )
     return bytes(sink.getvalue())
 
 
 def read_index(file: Location, root: Location, shard_names: NDArray[np.bytes_]) -> Split:
     """Read a row group at a time into the final arrays, so the peak is little more than they are."""
     with file.open() as stream:
-        reader = pq.ParquetFile(stream, pre_buffer=not file.is_local)
+        reader = pq.ParquetFile(stream, pre_buffer=not file.is_local, page_checksum_verification=True)
         groups = [reader.metadata.row_group(group) for group in range(reader.num_row_groups)]
         corner = reader.schema_arrow.get_field_index("x1")
         # Parquet counts an empty list as one value, so this is a little too many.

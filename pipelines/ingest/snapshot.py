@@ -11,6 +11,7 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from pyarrow import ArrowInvalid
 
 from pipelines.ingest.index import encode_index, read_index
 from pipelines.ingest.problems import Kind
@@ -22,7 +23,7 @@ from pipelines.progress import say
 from pipelines.storage.documents import encode_document, read_document
 from pipelines.storage.location import Location
 from pipelines.storage.roots import home
-from yolo_core.errors import InputError
+from yolo_core.errors import InputError, RunError
 
 if TYPE_CHECKING:
     from pipelines.config.data import DataSettings
@@ -68,7 +69,10 @@ class Snapshot:
                 "Choose with data.train and data.val, or with --split."
             )
         names = np.array(self.shard_names, np.bytes_)
-        return read_index(self.folder / self.indexes[name], self.root, names)
+        try:
+            return read_index(self.folder / self.indexes[name], self.root, names)
+        except (OSError, ArrowInvalid) as error:
+            raise RunError(f"{self.folder} is damaged or gone ({error}). Delete it and ingest again.") from error
 
     def training_splits(self, settings: DataSettings) -> tuple[Split, Split]:
         """The images to train on and those to validate on. They never share one."""

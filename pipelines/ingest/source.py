@@ -1,6 +1,6 @@
 """One source, from its listing to checked images and boxes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,7 @@ from pipelines.ingest.layouts.recognition import read_dataset
 from pipelines.ingest.packing import pack_images
 from pipelines.ingest.problems import UNUSABLE, Kind, Problem
 from pipelines.ingest.report import Report
+from pipelines.ingest.sides import Hashes, is_among
 from pipelines.ingest.split import Split, offsets_of
 from pipelines.ingest.tree import Tree
 from pipelines.ingest.workers import Workers
@@ -33,22 +34,28 @@ class CheckedSource:
 
 
 def check_source(
-    tree: Tree, settings: DataSettings, hold_unlabelled: bool, root: Location, workers: Workers, prefix: str
+    tree: Tree, settings: DataSettings, backgrounds: Hashes | None, root: Location, workers: Workers, prefix: str
 ) -> CheckedSource:
-    """`prefix` goes before every path, to tell several sources apart."""
+    """Images with no label file are held back unless they are among `backgrounds`; None holds none.
+
+    `prefix` goes before every path, to tell several sources apart.
+    """
     dataset = read_dataset(tree, settings)
     unlisted = unlisted_images(tree, dataset)
     problems = dataset.problems
-    problems += [problem._replace(kind=Kind.HELD) for problem in unlisted] if hold_unlabelled else unlisted
+    problems += [problem._replace(kind=Kind.HELD) for problem in unlisted] if backgrounds is not None else unlisted
     if isinstance(dataset.labels, LabelFiles):
-        if hold_unlabelled:
-            _hold_unlabelled(dataset, dataset.labels)
         labels = read_label_files(tree, dataset.labels, root, workers, problems)
     else:
         labels = dataset.labels
     # Labels come first: a fault in them is found before the long work on the images.
     _check_labels(tree, dataset, labels, settings)
     packed = pack_images(tree, dataset.images, root, workers)
+    if backgrounds is not None:
+        held = np.array([file is None for file in labels.files]) & ~is_among(packed.hashes, backgrounds)
+        labels.readable &= ~held
+        for image in np.flatnonzero(held).tolist():
+            problems.append(Problem(Kind.HELD, dataset.images[image], None, "its label file has not arrived; left out"))
     for image, fault in packed.faults.items():
         if labels.readable[image]:
             problems.append(Problem(Kind.UNREADABLE_IMAGE, dataset.images[image], None, f"{fault}; left out"))
@@ -80,18 +87,6 @@ def check_source(
     splits = {name: rows[usable[rows]] for name, rows in members.items()}
     problems = [problem._replace(file=prefix + problem.file) for problem in problems] if prefix else problems
     return CheckedSource(labels.class_names, images, packed.looks, splits, problems)
-
-
-def _hold_unlabelled(dataset: Dataset, labels: LabelFiles) -> None:
-    labelled = [file is not None for file in labels.files]
-    numbers = offsets_of(np.array(labelled, np.int64)).tolist()
-    waiting = (image for image, file in zip(dataset.images, labels.files, strict=True) if file is None)
-    dataset.problems += [
-        Problem(Kind.HELD, image, None, "its label file has not arrived; left out") for image in waiting
-    ]
-    dataset.images = [image for image, keep in zip(dataset.images, labelled, strict=True) if keep]
-    dataset.splits = {name: [numbers[row] for row in rows if labelled[row]] for name, rows in dataset.splits.items()}
-    dataset.labels = replace(labels, files=[file for file in labels.files if file is not None])
 
 
 def _check_labels(tree: Tree, dataset: Dataset, labels: Labels, settings: DataSettings) -> None:

@@ -1,5 +1,6 @@
 """Runs batches of ingest's work: on threads here if there is little, and through Ray Data if there is much."""
 
+import math
 import os
 import pickle
 from collections.abc import Callable, Iterator, Sequence
@@ -18,6 +19,7 @@ Work = Callable[[Sequence[File]], pa.Table]
 RAY_FROM_FILES = 20_000
 RAY_FROM_BYTES = 4 << 30
 _MAX_THREADS = 8  # Each may hold a decoded image.
+_MAX_BATCHES_PER_TASK = 16
 _PARALLEL_REQUESTS = 8
 
 
@@ -51,15 +53,18 @@ class Workers(ExitStack):
         self.enter_context(connected())
         import ray.data
 
-        def run_batch(block: pa.Table) -> pa.Table:
+        def run_task(block: pa.Table) -> pa.Table:
             try:
-                return work(pickle.loads(block["files"][0].as_py()))
+                return pa.concat_tables(map(work, pickle.loads(block["batches"][0].as_py())))
             except (InputError, RunError) as error:  # Raised, it would reach the user wrapped in Ray's tracebacks.
                 return pa.table({"refusal": [pickle.dumps(error)]})
 
+        # A worker idles for about 0.2 s between tasks, so a task is several batches, while each CPU still gets a few.
+        cpus = max(1, int(ray.cluster_resources().get("CPU", 0)))
+        count = min(len(batches), cpus * max(2, math.ceil(len(batches) / cpus / _MAX_BATCHES_PER_TASK)))
         # These pickles only pass between this process and its own tasks; none is stored.
-        blocks = [pa.table({"files": [pickle.dumps(batch)]}) for batch in batches]
-        dataset = ray.data.from_arrow(blocks).map_batches(run_batch, batch_size=1, batch_format="pyarrow")
+        blocks = [pa.table({"batches": [pickle.dumps(batches[task::count])]}) for task in range(count)]
+        dataset = ray.data.from_arrow(blocks).map_batches(run_task, batch_size=1, batch_format="pyarrow")
         for table in dataset.iter_batches(batch_size=None, batch_format="pyarrow"):
             if "refusal" in table.column_names:
                 raise pickle.loads(table["refusal"][0].as_py())

@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
     from mypy_boto3_s3.type_defs import ListObjectsV2OutputTypeDef
 
+# SeaweedFS keeps real folders, and answers for one as for an empty file with this ETag.
+_FOLDER_ETAG = '""'
+
 
 @dataclass(frozen=True, slots=True)
 class S3Location(Location):
@@ -47,8 +50,8 @@ class S3Location(Location):
             head = request(str(self), lambda s3: s3.head_object(Bucket=self.bucket, Key=self.key))
         except FileNotFoundError:
             return None
-        if "directory" in head.get("ContentType", ""):
-            return None  # Servers that keep real folders answer for them too.
+        if head["ETag"] == _FOLDER_ETAG:
+            return None
         modified = head["LastModified"].timestamp()
         return Entry(self.parent, self.name, head["ContentLength"], head["ETag"], modified)
 
@@ -123,7 +126,10 @@ class S3Location(Location):
     def _get(self, **options: Any) -> tuple[bytes, str]:
         def get(s3: S3Client) -> tuple[bytes, str]:
             response = s3.get_object(Bucket=self.bucket, Key=self.key, **options)
-            return response["Body"].read(), response["ETag"]
+            data = response["Body"].read()
+            if response["ETag"] == _FOLDER_ETAG:
+                raise FileNotFoundError(str(self))
+            return data, response["ETag"]
 
         return request(str(self), get)
 

@@ -38,8 +38,8 @@ class Folder:
         self.write({f"{images}/{name}.jpg": None for name in names})
         return self.write({f"{labels}/{name}.txt": row for name in names})
 
-    def ingest(self, named="", hold_unlabelled=False, **settings):
-        return ingest(str(self.root / named), DataSettings(**settings), hold_unlabelled=hold_unlabelled)
+    def ingest(self, named="", hold_unlabelled=False, known=None, **settings):
+        return ingest(str(self.root / named), DataSettings(**settings), hold_unlabelled=hold_unlabelled, known=known)
 
     def labels(self, named="", **settings):
         return self.labels_of(self.ingest(named, **settings))

@@ -67,6 +67,13 @@ def test_the_id_depends_on_content_alone(data, data_in_s3, tmp_path, monkeypatch
     assert in_s3.split("train").read([2, 0, 1]) == grown.split("train").read([2, 0, 1])
 
 
+def test_a_store_inside_the_source_is_no_part_of_it(data, monkeypatch):
+    monkeypatch.setenv("RAYOLO_HOME", str(data.root / "store"))
+    first = data.yolo("a").ingest()
+    first.store_report()
+    assert data.ingest().report == first.report
+
+
 def test_touched_images_are_not_stored_again(data):
     first = data.yolo("ab").ingest()
     data.yolo("abc").ingest()

@@ -113,6 +113,9 @@ def exports(data):
     return {
         "roboflow darknet": beside("train/a", "valid/b")
         | {"train/_darknet.labels": "cat", "README.roboflow.txt": "Hi"},
+        "roboflow yolo": {"train/images/a.jpg": None, "train/labels/a.txt": ROW}
+        | {"valid/images/b.jpg": None, "valid/labels/b.txt": ROW}
+        | {"data.yaml": "train: ../train/images\nval: ../valid/images\ntest: ../test/images\nnames: [cat]"},
         "roboflow coco": {"train/a.jpg": None, "train/_annotations.coco.json": coco("a.jpg")}
         | {"valid/b.jpg": None, "valid/_annotations.coco.json": coco("b.jpg")},
         "roboflow voc": {"train/a.jpg": None, "train/a.xml": xml, "valid/b.jpg": None, "valid/b.xml": xml},
@@ -218,6 +221,9 @@ def test_sources_are_merged_by_class_name(data):
         ({}, "", "does not exist"),
         ({"a.jpg": None}, "", "1 images but no labels"),
         ({"a.jpg": None, "a.txt": ""}, "", "has no labels"),
+        ({"a.jpg": None, "a.xml": ""}, "", "a.xml, line 1: not valid"),
+        ({"a.jpg": None, "_annotations.coco.json": ""}, "", "coco.json, line 1"),
+        ({"a.jpg": None, "tasks.json": "[]"}, "", "tasks.json is none of these"),
         ({"a.jpg": None}, "a.jpg", "is not a dataset"),
         ({"set.zip": b"PK"}, "", "give it as the source"),
         ({"set.zip": b"PK"}, "set.zip", "not a complete zip"),

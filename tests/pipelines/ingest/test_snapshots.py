@@ -77,12 +77,15 @@ def test_images_keep_their_boxes_through_row_groups_and_take(data, monkeypatch):
     assert split.take([]).read([]) == []
 
 
-def test_a_damaged_shard_is_noticed(data):
+def test_a_damaged_shard_or_index_is_noticed(data):
     snapshot = data.yolo("a").ingest()
     shard = snapshot.root / f"shards/{snapshot.shard_names[0]}.parquet"
     shard.write(shard.read().replace(b"JFIF", b"JFIX"))
     with pytest.raises(RunError, match="missing or damaged"):
         snapshot.split("train").read([0])
+    (snapshot.folder / snapshot.indexes["train"]).write(b"PAR1")
+    with pytest.raises(RunError, match="damaged or gone"):
+        snapshot.split("train")
 
 
 def test_reading_imports_nothing_heavy(data):

@@ -68,6 +68,14 @@ def test_empty_and_missing_label_files_are_counted_apart(data):
     assert (holding.held, sorted(data.labels_of(holding)["train"])) == (1, [f"images/{name}.jpg" for name in "abc"])
 
 
+def test_an_image_already_known_as_background_is_not_held(data):
+    known = data.yolo(["a"]).write({"images/old.jpg": None}).ingest()
+    data.write({"images/new.jpg": None, "images/still uploading.jpg": data.picture(1)[:900]})
+    snapshot = data.ingest(hold_unlabelled=True, known=known)
+    assert (snapshot.id, snapshot.held) == (known.id, 2)
+    assert data.ingest(hold_unlabelled=True).held == 3
+
+
 def test_keypoints_are_not_taken_for_a_polygon(data):
     data.write({"pose.yaml": "train: images\nkpt_shape: [2, 2]\nnames: [cat]"})
     assert data.yolo(["a"], row="0 .5 .5 .2 .4 .1 .1 .9 .9").labels() == {"train": {"images/a.jpg": [CAT]}}

@@ -27,6 +27,8 @@ def test_files_with_awkward_names_are_written_listed_read_and_deleted(root):
     assert not (root / "top").exists() and list((root / "absent").list()) == []
     with pytest.raises(FileNotFoundError):
         (root / "top").read()
+    with pytest.raises((FileNotFoundError, InputError)):
+        (root / "a b").read()
 
 
 def test_a_reader_seeks(root):
