@@ -16,7 +16,7 @@ from infra.local_stack import Stack
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.drill", description=__doc__)
     parser.add_argument("scenarios", nargs="*", metavar="SCENARIO", help=f"default: all of {', '.join(SCENARIOS)}")
-    parser.add_argument("--epochs", type=int, default=12, help="more, if a run ends before its faults do")
+    parser.add_argument("--epochs", type=int, default=20, help="more, if a run ends before its faults do")
     arguments = parser.parse_args()
     if unknown := set(arguments.scenarios) - SCENARIOS.keys():
         parser.error(f"there is no scenario {min(unknown)}")

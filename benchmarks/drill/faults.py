@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.drill.run import Run, wait_for
+from benchmarks.drill.run import Run
 from infra.local_stack import Stack
 
 NODES = ("node-1", "node-2")
@@ -30,21 +30,21 @@ def processes(stack: Stack, title: str, services: tuple[str, ...] = NODES) -> di
     return found
 
 
-def any_process(stack: Stack, title: str, services: tuple[str, ...] = NODES) -> psutil.Process:
-    return next(iter(wait_for(lambda: processes(stack, title, services), f"a process called {title}")))
+def any_process(run: Run, title: str, services: tuple[str, ...] = NODES) -> psutil.Process:
+    return next(iter(run.wait_for(lambda: processes(run.stack, title, services), f"a process called {title}", 0.03)))
 
 
 def kill_trainer(run: Run, writer: psutil.Process | None) -> None:
-    (writer or any_process(run.stack, TRAINER)).kill()
+    (writer or any_process(run, TRAINER)).kill()
 
 
 def kill_mosaic_worker(run: Run, _: psutil.Process | None) -> None:
-    any_process(run.stack, MOSAIC_WORKER).kill()
+    any_process(run, MOSAIC_WORKER).kill()
 
 
 def kill_node(run: Run, writer: psutil.Process | None) -> None:
     """A trainer's node goes, and a new one joins at once. A cloud would take minutes to supply it."""
-    node = processes(run.stack, TRAINER)[writer or any_process(run.stack, TRAINER)]
+    node = processes(run.stack, TRAINER)[writer or any_process(run, TRAINER)]
     run.stack.kill(node)
     run.stack.start(node)
 

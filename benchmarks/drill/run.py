@@ -18,7 +18,7 @@ import yaml
 from infra.local_stack import Stack
 from pipelines.demo import draw_shapes
 from pipelines.references import all_versions, version_weights
-from pipelines.storage.location import Entry, StorageUnavailable
+from pipelines.storage.location import Entry
 from pipelines.storage.roots import home, locate
 from pipelines.tracking import client
 from pipelines.train.checkpoints import Checkpoint
@@ -26,9 +26,9 @@ from pipelines.train.checkpoints import Checkpoint
 Value = TypeVar("Value")
 
 SOURCE = "s3://rayolo/datasets/shapes"
-IMAGES, BATCH = 160, 8
+IMAGES, BATCH = 320, 32  # With this batch a Mosaic task lasts eight steps, so one is soon at work at any time.
 STEPS_PER_EPOCH = IMAGES // BATCH
-PATIENCE_SECONDS = 240
+PATIENCE_SECONDS = 150
 
 
 class DrillFailed(Exception):
@@ -113,7 +113,7 @@ class Run:
 
     def result(self, process: subprocess.Popen[bytes] | None = None, exit_code: int = 0) -> dict[str, Any]:
         process = process or self.process
-        output = process.communicate(timeout=2 * PATIENCE_SECONDS)[0]
+        output = process.communicate(timeout=3 * PATIENCE_SECONDS)[0]
         expect(process.returncode == exit_code, f"Exit code {process.returncode}:\n{self.log.read_text()[-3000:]}")
         with self.log.open("ab") as log:
             log.write(output)
@@ -131,17 +131,23 @@ class Run:
         """That of the newest checkpoint."""
         return max((int(Path(entry.path).stem.removeprefix("step-")) for entry in self.checkpoints()), default=0)
 
+    def wait_for(self, look: Callable[[], Value | None], what: str, pause: float = 0.1) -> Value:
+        """Give up at once if the command has ended."""
+
+        def look_while_running() -> Value | None:
+            over = self.process.poll() is not None and "--detach" not in str(self.process.args)
+            if not (found := look()) and over:
+                raise DrillFailed(f"The run ended before {what}:\n{self.log.read_text()[-3000:]}")
+            return found
+
+        return wait_for(look_while_running, what, pause)
+
     def checkpoint_after(self, step: int) -> Saved:
         def look() -> Saved | None:
-            over = self.process.poll() is not None and "--detach" not in str(self.process.args)
-            try:
-                newest = self.step()
-            except StorageUnavailable:
-                return None
-            expect(newest > step or not over, f"The run ended too soon:\n{self.log.read_text()[-3000:]}")
+            newest = self.step()
             return Saved(newest, time.monotonic()) if newest > step else None
 
-        return wait_for(look, f"a checkpoint after step {step}", pause=0.2)
+        return self.wait_for(look, f"a checkpoint after step {step}", pause=0.2)
 
     def in_warm_up(self) -> Saved:
         saved = self.checkpoint_after(0)

@@ -80,7 +80,7 @@ def quick(drill: Drill) -> None:
     run.checkpoint_after(0)
     with faults.checkpoint_half_written(run) as writer:
         faults.kill_trainer(run, writer)
-    wait_for(lambda: run.said("Resuming at step"), "the trainers to restart")
+    run.wait_for(lambda: run.said("Resuming at step"), "the trainers to restart")
     faults.kill_mosaic_worker(run, None)
     run.in_mid_epoch()
     _kill_driver_and_damage(run)
@@ -120,7 +120,7 @@ def mlflow_away(drill: Drill) -> None:
 
 
 def _hold_trainers(run: Run, seconds: float) -> None:
-    trainer = faults.any_process(run.stack, TRAINER)  # The other waits for it.
+    trainer = faults.any_process(run, TRAINER)  # The other waits for it.
     trainer.send_signal(signal.SIGSTOP)
     try:
         time.sleep(seconds)
@@ -166,7 +166,7 @@ def submitted(drill: Drill) -> None:
     run = Run(drill, "submitted").start("submit", "--detach")
     job_id = run.result()["job_id"]
     with run.costing("SIGKILL to a submitted job's driver", run.in_mid_epoch()):
-        faults.any_process(drill.stack, DRIVER, ("head",)).kill()
+        faults.any_process(run, DRIVER, ("head",)).kill()
     with run.costing("SIGKILL to the whole Ray cluster and the schedule server, then a new one", run.in_mid_epoch()):
         drill.stack.kill("scheduler", "head", *NODES)
         drill.stack.start("head")
@@ -189,7 +189,7 @@ def at_once(drill: Drill) -> None:
     """Two jobs share the cluster, and one of them is started twice."""
     runs = [Run(drill, name).start("submit") for name in ("first", "second")]
     twins = [runs[0].process, runs[0].command("submit", "--job", "job.yaml")]
-    wait_for(lambda: len(processes(drill.stack, TRAINER)) == 4, "both jobs to train at once", 1)
+    runs[1].wait_for(lambda: len(processes(drill.stack, TRAINER)) == 4, "both jobs to train at once", 1)
     runs[1].result()
     codes = sorted(twin.wait() for twin in twins)
     expect(codes == [0, 1] and runs[0].said("is already at work"), f"The twins exited with {codes}.")

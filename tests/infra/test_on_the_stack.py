@@ -32,7 +32,7 @@ def drill(tmp_path_factory):
     services = [service for service in SERVICES if service != "scheduler"]
     with variables(MLFLOW_TRACKING_TOKEN=PLANTED), Stack(services=services) as stack, variables(**stack.environment):
         forget_ray_token()
-        drill = Drill(stack, tmp_path_factory.mktemp("drill"), epochs=4, checkpoint_seconds=0.3)
+        drill = Drill(stack, tmp_path_factory.mktemp("drill"), epochs=6, checkpoint_seconds=0.3)
         drill.upload_dataset()
         yield drill
         drill.end_commands()
@@ -93,7 +93,7 @@ def test_missed_times_make_one_pass_which_outlives_its_driver(drill):
     later = now + timedelta(days=5)
     assert not serve_once(later)
     (schedule,) = list_schedules()
-    driver = faults.any_process(drill.stack, "pipelines retrain --job", ("head",))
+    (driver,) = wait_for(lambda: faults.processes(drill.stack, "pipelines retrain --job", ("head",)), "the pass", 0.03)
     driver.kill()
 
     def ended():
