@@ -65,6 +65,7 @@ class Workers(ExitStack):
         # These pickles only pass between this process and its own tasks; none is stored.
         blocks = [pa.table({"batches": [pickle.dumps(batches[task::count])]}) for task in range(count)]
         dataset = ray.data.from_arrow(blocks).map_batches(run_task, batch_size=1, batch_format="pyarrow")
+        table: pa.Table
         for table in dataset.iter_batches(batch_size=None, batch_format="pyarrow"):
             if "refusal" in table.column_names:
                 raise pickle.loads(table["refusal"][0].as_py())

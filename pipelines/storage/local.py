@@ -57,12 +57,13 @@ class LocalLocation(Location):
             # Datasets are often put together from links, so follow them, but not in a circle.
             if any(f"{seen}/".startswith(f"{real.rstrip('/')}/") for seen in above):
                 continue
-            with suppress(FileNotFoundError), folder._explained(), os.scandir(real) as children:
-                for child in children:
+            with suppress(FileNotFoundError), folder._explained(), _opened_folder(real) as descriptor:
+                # Through a descriptor, each stat resolves one name instead of the whole path.
+                for child in list(os.scandir(descriptor)):
                     try:
                         status = child.stat()
-                    except OSError:
-                        if child.is_symlink() or not os.path.lexists(child.path):
+                    except OSError as error:
+                        if child.is_symlink() or isinstance(error, FileNotFoundError):
                             continue  # A link to nothing, or a file deleted a moment ago.
                         raise
                     if stat.S_ISDIR(status.st_mode) and child.name != "lost+found":  # Only root may read that.
@@ -95,11 +96,8 @@ class LocalLocation(Location):
                 os.replace(partial.path, self.path)
             finally:
                 partial.delete()
-            folder = os.open(self.parent.path, os.O_RDONLY)
-            try:
-                os.fsync(folder)
-            finally:
-                os.close(folder)
+            with _opened_folder(self.parent.path) as descriptor:
+                os.fsync(descriptor)
 
     def delete(self) -> None:
         with suppress(FileNotFoundError), self._explained():
@@ -139,6 +137,15 @@ class LocalLocation(Location):
             raise InputError(f"{self}: {error.strerror}.") from error
         except OSError as error:
             raise StorageUnavailable(f"{self}: {error.strerror}.") from error
+
+
+@contextmanager
+def _opened_folder(path: str) -> Iterator[int]:
+    descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
 
 
 def _entry(folder: Location, path: str, status: os.stat_result) -> Entry:

@@ -133,9 +133,10 @@ def _read_configured(
     used = [image for members in (*splits.values(), *extra.values()) for image in members]
     for folder in {image.rpartition("/")[0] for image in used}:
         _list_labels_of(tree, folder)
-    paths = list(tree.files)
-    texts = label_candidates(paths)
-    pairs = pair(tree, list(dict.fromkeys([*images_among(paths), *used])), texts, _BESIDE.get(settings.layout))
+    listed = dict.fromkeys(used)
+    others = [file for file in tree.files if file not in listed]
+    texts = label_candidates(others)
+    pairs = pair(tree, [*listed, *images_among(others)], texts, _BESIDE.get(settings.layout))
     splits |= {name: members for name, members in extra.items() if any(image in pairs for image in members)}
     return _finish(tree, splits, pairs, texts, labels, problems)
 
