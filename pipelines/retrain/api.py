@@ -1,6 +1,7 @@
 """`rayolo retrain`: one idempotent pass."""
 
 import math
+import re
 import traceback
 from dataclasses import replace
 
@@ -14,6 +15,7 @@ from pipelines.references import find_champion, resolve_model
 from pipelines.retrain.attempts import Attempt, read_attempt, retraining_folder, write_attempt
 from pipelines.retrain.outcomes import Outcome, announce, webhook_url
 from pipelines.retrain.readiness import reason_to_stop
+from pipelines.tracking import describe_failure
 from pipelines.train.state import Stopped
 from pipelines.training import Replay, TrainResult, train
 from yolo_core.errors import InputError, RunError
@@ -34,12 +36,16 @@ def retrain(job: Job) -> Outcome:
     except (InputError, RunError) as error:
         outcome = Outcome("failed", str(error), bad_input=isinstance(error, InputError))
     except Exception as error:
-        # Other libraries' messages may quote a URL with its password, so only the kind leaves this machine.
-        say("".join(traceback.format_tb(error.__traceback__)))
-        outcome = Outcome("failed", f"An unexpected {type(error).__name__} ended the pass. Its log shows where.")
+        outcome = Outcome("failed", describe_failure(error) or _unexpected(error))
     if url:
         announce(url, job.name, outcome)
     return outcome
+
+
+def _unexpected(error: Exception) -> str:
+    """Logs the error. Other libraries' messages may quote a URL with its password, so a webhook gets only the kind."""
+    say(re.sub(r"://[^\s/]*@", "://", "".join(traceback.format_exception(error))))
+    return f"An unexpected {type(error).__name__} ended the pass. Its log has the details."
 
 
 def _one_pass(job: Job) -> Outcome:
@@ -47,8 +53,10 @@ def _one_pass(job: Job) -> Outcome:
     if attempt and attempt.status == "unfinished":
         say(f"Resuming the unfinished pass on snapshot {attempt.snapshot}.")
     else:
-        snapshot = ingest(job.source, job.data, hold_unlabelled=True)
         champion = find_champion(job.name)
+        # Images that the champion's data has as background are not waiting for labels.
+        known = open_snapshot(champion.tags.get(SNAPSHOT_TAG, "")) if champion else None
+        snapshot = ingest(job.source, job.data, hold_unlabelled=True, known=known)
         if stop := reason_to_stop(job, snapshot, attempt, champion):
             return stop
         attempt = Attempt(snapshot.id, champion.uri if champion else None)

@@ -71,7 +71,9 @@ def test_each_change_is_trained_on_once_from_the_champion(loop, studio):
 
 
 def test_small_changes_wait_until_they_add_up(loop, studio):
-    studio.submit(loop.source, studio.weights(0.3))  # As by `rayolo train`, before any pass.
+    # As by `rayolo train`, before any pass, which takes an image with no label file for background.
+    (loop.source / "labels/train/7.txt").unlink()
+    studio.submit(loop.source, studio.weights(0.3))
     assert loop().outcome == "no-new-data"
     loop.deliver(val=[120])
     assert "not trained on" in loop().reason
@@ -152,7 +154,7 @@ def webhook(monkeypatch):
 
 
 def test_the_webhook_hears_every_outcome_and_its_url_is_never_shown(loop, webhook, capsys):
-    loop.while_training = failing_with(ValueError("postgresql://user:secret-password@host"))
+    loop.while_training = failing_with(ValueError("postgresql://user:secret-password@host/db"))
     loop(webhook_variable="HOOK")
     loop.while_training = failing_with(RunError("<!channel>"))
     loop(webhook_variable="HOOK")
