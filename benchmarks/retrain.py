@@ -3,6 +3,7 @@
 python -m benchmarks.retrain AQUARIUM yolov5n.pt
 """
 
+import argparse
 import json
 import os
 import subprocess
@@ -15,45 +16,48 @@ from typing import Any
 from benchmarks.deliveries import argument_parser, class_names, deliver, read_photos
 from pipelines.storage.roots import locate
 
+# The full run has a name of its own, so it has no champion to beat, and it finds the images ingested already.
+COMMANDS = {"champion": ["retrain"], "retraining": ["retrain"], "full": ["train", "--name", "full"]}
 
-def timed(home: Path, *arguments: str) -> dict[str, Any]:
-    command = [sys.executable, "-m", "pipelines", *arguments, "--json"]
+
+def run_step(step: str, folder: Path, options: argparse.Namespace) -> dict[str, Any]:
+    """Deliver the step's data and time its command."""
+    source, job = locate(folder / "source"), folder / "job.yaml"
+    names, train = class_names(options.dataset), read_photos(options.dataset, "train")
+    train = train[: round(len(train) / 1.2)] if step == "champion" else train
+    deliver(source, "train", train, names)
+    deliver(source, "valid", read_photos(options.dataset, "valid"), names)
+    settings = {"weights": str(options.weights.absolute()), "image_size": options.image_size, "epochs": options.epochs}
+    job.write_text(json.dumps({"name": "aquarium", "source": "source", **settings}))
+
+    command = [sys.executable, "-m", "pipelines", *COMMANDS[step], "--job", str(job), "--json"]
     start = time.monotonic()
-    printed = subprocess.check_output(command, env={**os.environ, "RAYOLO_HOME": str(home)})
-    return {**json.loads(printed), "wall": time.monotonic() - start}
+    printed = subprocess.check_output(command, env={**os.environ, "RAYOLO_HOME": str(folder / "home")})
+    return {**json.loads(printed), "images": len(train), "wall": time.monotonic() - start}
 
 
 def main() -> None:
-    parser = argument_parser(__doc__, image_size=320, epochs=30)
-    parser.add_argument("--seed", type=int, default=0)
+    parser = argument_parser(__doc__, image_size=320, epochs=20)
+    parser.add_argument("--folder", type=Path, help="Keep each step's result here, and skip the steps that have one.")
+    parser.add_argument("--until", choices=COMMANDS, help="Stop after this step.")
     options = parser.parse_args()
-
-    names, train = class_names(options.dataset), read_photos(options.dataset, "train")
-    first = round(len(train) / 1.2)
+    results = {}
     with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        source, home, job = locate(folder / "source"), folder / "home", folder / "job.yaml"
-        settings = {"image_size": options.image_size, "epochs": options.epochs, "seed": options.seed}
-        job.write_text(
-            json.dumps({"name": "fish", "source": "source", "weights": str(options.weights.absolute())} | settings)
+        folder = (options.folder or Path(scratch)).absolute()
+        for step in COMMANDS:
+            kept = folder / f"{step}.json"
+            if not kept.exists():
+                kept.write_text(json.dumps(run_step(step, folder, options)))
+            result = results[step] = json.loads(kept.read_text())
+            print(f"{step:10} {result['images']} images  AP {result['ap']:.4f}  {result['wall']:4.0f} s", flush=True)
+            if step == options.until:
+                break
+    if "full" in results:
+        retrained, full = results["retraining"], results["full"]
+        print(f"The gate: {retrained['outcome']}. {retrained['reason']}")
+        print(
+            f"Retraining: AP {retrained['ap'] - full['ap']:+.4f} in {retrained['wall'] / full['wall']:.2f} of the time."
         )
-
-        deliver(source, "valid", read_photos(options.dataset, "valid"), names)
-        deliver(source, "train", train[:first], names)
-        champion = timed(home, "retrain", "--job", str(job))
-        deliver(source, "train", train[first:], names)
-        retrained = timed(home, "retrain", "--job", str(job))
-        # In the same home, so that the full run finds the new images ingested, and with no champion to beat.
-        full = timed(home, "train", "--job", str(job), "--name", "full")
-
-    for title, result in (
-        (f"champion, on {first} images", champion),
-        (f"retraining, on {len(train)}", retrained),
-        (f"full new run, on {len(train)}", full),
-    ):
-        print(f"{title:28} AP {result['ap']:.4f} in {result['wall']:4.0f} s")
-    print(f"The gate: {retrained['outcome']}. {retrained['reason']}")
-    print(f"Retraining: AP {retrained['ap'] - full['ap']:+.4f}, in {retrained['wall'] / full['wall']:.2f} of the time.")
 
 
 if __name__ == "__main__":

@@ -24,8 +24,8 @@ class Loop:
         self.blur = 0.3
         self.while_training = lambda: None
 
-    def deliver(self, **parts):
-        self.studio.dataset(folder=self.source, **parts)
+    def deliver(self, train=(), val=()):
+        self.studio.dataset(train, val, folder=self.source)
 
     def __call__(self, **settings):
         return retrain(Job(name=self.studio.name, source=self.source, gate={"resamples": 20}, retrain=settings))
@@ -120,7 +120,8 @@ def test_an_interrupted_pass_keeps_its_snapshot_and_parent_though_more_has_arriv
 
 def test_a_snapshot_that_keeps_failing_gives_way_to_newer_data(loop):
     loop.while_training = failing_with(RunError("The loss is not finite."))
-    assert (loop(max_attempts=2).outcome, loop.deliver(train=[8])) == ("failed", None)
+    assert loop(max_attempts=2).outcome == "failed"
+    loop.deliver(train=[8])
     assert loop(max_attempts=2).reason == "The loss is not finite."
     loop.while_training = lambda: None
 
