@@ -9,7 +9,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-PACKAGES = ["torch==2.14.1", "torchvision==0.29.1", "yolov5==7.0.14", "ultralytics==8.4.190", "numpy<2.3", "setuptools<80"]
+PACKAGES = [
+    "torch==2.14.1",
+    "torchvision==0.29.1",
+    "yolov5==7.0.14",
+    "ultralytics==8.4.190",
+    "numpy<2.3",
+    "setuptools<80",
+    "huggingface_hub<0.25",
+]
 ROOT = Path(__file__).parent.parent
 
 
@@ -30,7 +38,11 @@ class Peers:
 
     def run(self, *arguments: object) -> str:
         done = subprocess.run(
-            [self.python, *map(str, arguments)], env=self.environment(), cwd=self.scratch, capture_output=True, text=True
+            [self.python, *map(str, arguments)],
+            env=self.environment(),
+            cwd=self.scratch,
+            capture_output=True,
+            text=True,
         )
         if done.returncode:
             raise RuntimeError(f"The peer failed:\n{done.stderr[-3000:]}")

@@ -22,7 +22,8 @@ def test_flags_beat_overrides_which_beat_the_file(tmp_path):
 
 
 def test_values_mean_what_their_key_says(tmp_path):
-    text = "name: 010\nsource: x\nseed: 010\nworkers: 2-4\nweights:\noptimiser:\n  rate: 1e-3\nresources:\n  gpu: no\nloss:\n"
+    text = "name: 010\nsource: x\nseed: 010\nworkers: 2-4\nweights:\n"
+    text += "optimiser:\n  rate: 1e-3\nresources:\n  gpu: no\nloss:\n"
     job = load_job(job_file(tmp_path, text))
     assert (job.name, job.seed, job.workers, job.weights) == ("010", 10, (2, 4), None)
     assert (job.optimiser.rate, job.resources.gpu) == (0.001, False)

@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint reference
+
+demo: .venv/installed
+	$(BIN)/rayolo demo
+
+test: .venv/installed-for-tests
+	RAYOLO_TEST_OPENCV4=$(CURDIR)/.venv/opencv4 $(TEST_PREFIX) $(BIN)/python -m pytest $(PYTEST_ARGS)
+
+lint: .venv/installed-for-tests
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+reference: .venv/installed
+	$(BIN)/python -m pipelines.cli.reference > docs/reference.md
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+# OpenCV 4 has the independent Darknet reader that OpenCV 5 dropped, so one test needs it apart.
+.venv/installed-for-tests: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[dev,onnx,server]'
+	$(BIN)/python -m pip install --quiet --no-deps --upgrade --target .venv/opencv4 'opencv-python-headless<5'
+	touch $@ .venv/installed
