@@ -24,6 +24,7 @@ HEADER = "| work | rayolo | peers | outcome | target |\n|---|---|---|---|---|\n"
 
 
 def parts(seeds: int) -> dict[str, Callable[[stages.Bench], Iterator[stages.Result]]]:
+    found: dict[str, Callable[[stages.Bench], Iterator[stages.Result]]]
     found = {stage.__name__: stage for stage in (stages.step, stages.stream, stages.inference, stages.start_up)}
     for name, race in accuracy.RACES.items():
         found[name] = partial(accuracy.race, entry=race, seeds=seeds, plot=PAGE.with_name(f"time-to-ap-{name}.png"))

@@ -84,8 +84,10 @@ def _ours(bench: Bench, entry: Race, epochs: int, seed: int) -> Finish:
     command += ["--weights", bench.data / entry.weights] if entry.weights else []
     cold = {name: value for name, value in os.environ.items() if name != "GLIBC_TUNABLES"}
     cold["RAYOLO_HOME"] = str(bench.fresh_folder())
-    start, log = time.perf_counter(), []
-    with subprocess.Popen(command, env=cold, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+    start = time.perf_counter()
+    with subprocess.Popen(
+        list(map(str, command)), env=cold, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as process:
         assert process.stderr and process.stdout
         log = [(time.perf_counter() - start, line) for line in process.stderr]
         output = process.stdout.read()

@@ -31,7 +31,7 @@ class Peers:
     python: Path
     scratch: Path
 
-    def stage(self, name: str, **arguments: Any) -> Any:
+    def stage(self, name: str, /, **arguments: Any) -> Any:
         """The result of a function in `peer_side.py`."""
         output = self.run("-m", "benchmarks.peer_side", name, json.dumps(arguments, default=str))
         return json.loads(output.splitlines()[-1])

@@ -61,7 +61,7 @@ def log_folder() -> Path:
     """Where Ray's processes on this node write, and where its messages to this process go."""
     import ray
 
-    return Path(ray._private.worker.global_worker.node.get_logs_dir_path())
+    return Path(ray._private.worker.global_worker.node.get_logs_dir_path())  # type: ignore[union-attr]
 
 
 def _log_notice(data: dict[str, Any], ignore_prefix: bool) -> None:

@@ -58,7 +58,7 @@ def train(
     snapshot = snapshot or ingest(job.source, job.data)
     if snapshot.report.problems:
         say(snapshot.report.problems_text())
-    folder = RunFolder.of(job, snapshot.id, start and start.data, replay and asdict(replay))
+    folder = RunFolder.of(job, snapshot.id, start.data if start else None, asdict(replay) if replay else None)
     assignment = assign(job, snapshot, folder, start, replay)
     with lease(folder.lease) as lease_lost:
         result = folder.read("result")

@@ -20,7 +20,7 @@ DEFAULT_MODEL = "yolov5n"
 
 
 class HeadSettings(Section):
-    centre_scale: float | None = Field(None, ge=1, le=4)
+    centre_scale: float | None = Field(default=None, ge=1, le=4)
     """How many cells' width a cell predicts centres over. Default: 2, or the weights' own."""
     sizes: Literal["exp", "squared-sigmoid"] | None = None
     """How sizes are decoded. Default: the preset's, or the weights' own."""
@@ -29,18 +29,18 @@ class HeadSettings(Section):
 
 
 class ValidationSettings(Section):
-    every_epochs: float | None = Field(None, gt=0)
+    every_epochs: float | None = Field(default=None, gt=0)
     """Epochs between validations. Default: as often as costs about 3% of the run, up to 50 times."""
-    patience: float | None = Field(None, gt=0)
+    patience: float | None = Field(default=None, gt=0)
     """Stop early after this many epochs without a better AP. Default: never."""
 
 
 class CheckpointSettings(Section):
-    every_seconds: float = Field(30, gt=0)
+    every_seconds: float = Field(default=30, gt=0)
     """The time between checkpoints, and so the most work that a fault can undo."""
-    keep: int = Field(2, ge=2)
+    keep: int = Field(default=2, ge=2)
     """How many checkpoints stay. The older ones are there in case the newest is damaged."""
-    max_restarts: int = Field(10, ge=0)
+    max_restarts: int = Field(default=10, ge=0)
     """How many times in a row the workers restart without reaching a new checkpoint."""
 
 
@@ -66,13 +66,13 @@ class Job(Section):
     """Where to start from: a registered model, a run id or a weights file. Default: from scratch."""
     image_size: int = 640
     """The long side of images, in pixels; a multiple of 32."""
-    epochs: int = Field(50, ge=1, le=100_000)
+    epochs: int = Field(default=50, ge=1, le=100_000)
     """Passes over the training images."""
-    batch_size: int | None = Field(None, ge=1, le=65_536)
+    batch_size: int | None = Field(default=None, ge=1, le=65_536)
     """Images in a step, across all workers. Default: 16, or up to 64 a GPU if memory and the run's length allow."""
     workers: PositiveInt | tuple[PositiveInt, PositiveInt] | None = None
     """Training processes: a number, or a range such as 2-8. Default: one for each GPU, or one."""
-    seed: int = Field(0, ge=0, lt=2**32)
+    seed: int = Field(default=0, ge=0, lt=2**32)
     """Decides the first weights, the order of images and their augmentation."""
 
     data: DataSettings = DataSettings()

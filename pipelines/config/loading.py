@@ -48,7 +48,7 @@ def parse_overrides(overrides: Iterable[str] | None) -> dict[str, Any]:
         key, equals, text = (part.strip() for part in override.partition("="))
         if not equals or not key or key.count(".") > 1:
             raise InputError(f"--set {override}: write it as section.key=value, such as checkpoint.every_seconds=60.")
-        value = parse_yaml(text.encode(), f"--set {key}", as_text=True) if text.startswith("[") else text
+        value: Any = parse_yaml(text.encode(), f"--set {key}", as_text=True) if text.startswith("[") else text
         for part in reversed(key.split(".")):
             value = {part: value}
         values = _merged(values, value)

@@ -59,8 +59,8 @@ def _dataset(
     budget = 2 * (tasks + 1) * feed.plan.window_steps * batch_bytes
     context.execution_options.resource_limits = ExecutionResources.for_limits(object_store_memory=budget)
     here = ray.get_runtime_context().get_node_id()
-    return plan.map_batches(
-        _make_window,  # type: ignore[arg-type]
+    dataset: ray.data.Dataset = plan.map_batches(
+        _make_window,
         fn_args=(shared, first_step),
         batch_size=None,
         batch_format="pyarrow",
@@ -69,6 +69,7 @@ def _dataset(
         scheduling_strategy=NodeAffinitySchedulingStrategy(here, soft=True, _spill_on_unavailable=True),
         retry_exceptions=[StorageUnavailable],
     )
+    return dataset
 
 
 def _make_window(rows: pa.Table, shared: "ray.ObjectRef[Feed]", first_step: int) -> Iterator[pa.Table]:

@@ -48,7 +48,8 @@ class EpochOrder:
         order = rng.permutation(len(sizes))
         ends, positions = np.cumsum(sizes[order]), np.arange(start, stop)
         place = np.searchsorted(ends, positions, side="right")
-        return self.images[self.starts[order[place]] + positions - (ends[place] - sizes[order[place]])]
+        within: Indices = positions - (ends[place] - sizes[order[place]])
+        return self.images[self.starts[order[place]] + within]
 
 
 @dataclass(frozen=True, eq=False)

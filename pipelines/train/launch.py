@@ -10,10 +10,10 @@ from contextlib import contextmanager
 from typing import Any
 
 import ray
-from ray.train import FailureConfig, RunConfig, ScalingConfig
 from ray.train.backend import Backend, BackendConfig
 from ray.train.v2._internal.execution.callback import ControllerCallback
 from ray.train.v2.api.callback import UserCallback
+from ray.train.v2.api.config import FailureConfig, RunConfig, ScalingConfig
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
 from pipelines.allocator import ALLOCATOR
@@ -41,7 +41,7 @@ class _SharedGpus(BackendConfig):
         return self._Backend
 
 
-class _Reporter(ControllerCallback, UserCallback):
+class _Reporter(ControllerCallback, UserCallback):  # type: ignore[misc]
     """Runs in Ray's controller, to which the driver has no other line."""
 
     def __init__(self, mailbox: Mailbox) -> None:

@@ -25,6 +25,7 @@ class Meter:
         self._progress, self._epoch_size = progress, epoch_size
         progress.seconds = dict.fromkeys(STAGES, 0.0) | progress.seconds
         self._warm = False
+        self._losses: list[float]
         self._begin_row()
 
     @contextmanager

@@ -72,6 +72,6 @@ def start_process_group(rank: int, count: int, device: torch.device) -> None:
     listener = socket.create_server((address, 0)) if rank == 0 else None
     host, port = broadcast_from_rank_zero(listener.getsockname() if listener else None)
     descriptor = listener.detach() if listener else None
-    store = dist.TCPStore(host, port, count, is_master=rank == 0, master_listen_fd=descriptor)
+    store = dist.TCPStore(host, port, count, is_master=rank == 0, master_listen_fd=descriptor)  # type: ignore[attr-defined]
     backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
     dist.init_process_group(backend, store=store, rank=rank, world_size=count)

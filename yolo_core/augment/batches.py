@@ -32,7 +32,7 @@ def make_batch(
         return Sample(out, render(tiles, draw_view(size, settings, rng), out))
 
     def paint_partner() -> Sample:
-        return paint(pool[rng.integers(len(pool))], np.empty((size, size, 3), np.uint8))
+        return paint(pool[int(rng.integers(len(pool)))], np.empty((size, size, 3), np.uint8))
 
     images = np.empty((len(leaders), size, size, 3), np.uint8)
     colours = draw_colours(len(leaders), settings, rng)

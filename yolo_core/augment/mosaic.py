@@ -86,7 +86,7 @@ def _transform(labels: Labels, view: NDArray[np.float64]) -> Labels:
     """The upright boxes around the transformed ones."""
     centres = (labels[:, 1:3] + labels[:, 3:5]) / 2 @ view[:, :2].T + view[:, 2]
     halves = (labels[:, 3:5] - labels[:, 1:3]) / 2 @ np.abs(view[:, :2]).T
-    return np.concatenate([labels[:, :1], centres - halves, centres + halves], axis=1, dtype=np.float32)
+    return np.hstack([labels[:, :1], centres - halves, centres + halves]).astype(np.float32)
 
 
 def _paint(tile: Tile, view: list[list[float]], out: Pixels) -> None:

@@ -51,4 +51,4 @@ def still_visible(labels: Labels, whole_areas: NDArray[np.float32]) -> Labels:
     width, height = labels[:, 3] - labels[:, 1], labels[:, 4] - labels[:, 2]
     short, long = np.minimum(width, height), np.maximum(width, height)
     enough = (width * height > MIN_VISIBLE_SHARE * whole_areas) & (long < MAX_ASPECT * short)
-    return labels[(short > MIN_SIDE) & (enough | (labels[:, 0] == IGNORED))]
+    return labels.compress((short > MIN_SIDE) & (enough | (labels[:, 0] == IGNORED)), axis=0)

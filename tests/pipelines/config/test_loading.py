@@ -86,4 +86,4 @@ def test_only_what_shapes_the_result_identifies_a_run(home):
     other = ["seed=1", "epochs=2", "model=yolov5s", "augment.mosaic=0", "loss.box=iou", "data.val=test", "name=b"]
     keys = [key(), key(snapshot="t"), key(weights=b"1"), key(weights=b"2"), *map(key, other)]
     assert len(set(keys)) == len(keys)
-    assert key(snapshot="s").location.name == "KEY"  # Pinned: a later release must find unfinished runs.
+    assert key(snapshot="s").location.name == "b66009b15b19bcbe"  # Pinned: a later release must find unfinished runs.

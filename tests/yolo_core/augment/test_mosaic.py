@@ -112,7 +112,7 @@ def test_box_counts_sizes_and_positions_are_distributed_as_the_published_mosaics
 
     def measures(images, per_image):
         boxes = np.concatenate(per_image)
-        grey = [(image[..., 0] == GREY).mean() for image in images]
+        grey = [(image[..., 0] > GREY / 2).mean() for image in images]
         return [list(map(len, per_image)), grey, *(boxes[:, 2:] - boxes[:, :2]).T, *(boxes[:, 2:] + boxes[:, :2]).T]
 
     ours = measures(batch.images, [batch.boxes[batch.boxes[:, 0] == index, 2:] for index in range(2000)])

@@ -66,10 +66,10 @@ def test_the_loss_is_finite_and_reaches_every_parameter(preset):
     assert step.loss.variant == PRESETS[preset].box_loss
 
 
-@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
-def test_a_step_reads_nothing_back_from_the_device(dtype):
+@pytest.mark.parametrize("recipe", ["muon", "sgd"])
+def test_a_step_reads_nothing_back_from_the_device(recipe):
     meta = torch.device("meta")
-    losses = new_step(device=meta, dtype=dtype)(batch_of(device=meta, length=64), 0)
+    losses = new_step(device=meta, recipe=recipe)(batch_of(device=meta, length=64), 99)
     assert (losses.device, losses.shape) == (meta, (3,))
 
 
