@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass
 from threading import Event
 from typing import Any
@@ -60,19 +60,23 @@ def train(
         say(snapshot.report.problems_text())
     folder = RunFolder.of(job, snapshot.id, start.data if start else None, asdict(replay) if replay else None)
     assignment = assign(job, snapshot, folder, start, replay)
-    with lease(folder.lease) as lease_lost:
+    # Ray is left last: a driver that disconnects while its workers are still being ended can crash.
+    with ExitStack() as ray_connection, lease(folder.lease) as lease_lost:
         result = folder.read("result")
         if result is None:
-            import_ray()
-        else:
-            say("This job has been trained already. Change a setting, such as --seed, to train another.")
+            import_ray()  # Before the tracker's thread imports MLflow, with which it shares libraries.
         tags = _tags(assignment, snapshot, start, _begin(folder, job, snapshot))
         with _tracked(Tracker(folder, job.name, tags, training=result is None)) as tracker:
-            tracker.log_params(
-                job.model_dump(mode="json") | {"model": assignment.config.preset, "snapshot": snapshot.id}
-            )
+            settings = job.model_dump(mode="json") | {"model": assignment.config.preset, "snapshot": snapshot.id}
+            tracker.log_params(settings)
             tracker.log_files("dataset", lambda: {**snapshot.report_files(), "mosaic.jpg": mosaic_picture(assignment)})
-            progress = Progress(**result) if result else _fit(assignment, tracker, lease_lost)
+            if result is None:
+                say("Starting Ray and the workers.")
+                ray_connection.enter_context(connected())
+                progress = _fit(assignment, tracker, lease_lost)
+            else:
+                say("This job has been trained already. Change a setting, such as --seed, to train another.")
+                progress = Progress(**result)
             _log_result(tracker, folder, progress)
         number, verdict = _register(job, tracker.run_id)
     uri = f"models:/{job.name}/{number}"
@@ -125,9 +129,7 @@ def _tracked(tracker: Tracker) -> Iterator[Tracker]:
 def _fit(assignment: Assignment, tracker: Tracker, lease_lost: Event) -> Progress:
     from pipelines.train.launch import fit
 
-    say("Starting Ray and the workers.")
-    with connected():
-        ended = fit(assignment, tracker.log_rows, lease_lost)
+    ended = fit(assignment, tracker.log_rows, lease_lost)
     from pipelines.evaluate.pictures import evaluation_files
 
     assert ended.detections is not None

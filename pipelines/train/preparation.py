@@ -62,7 +62,9 @@ def build_step(
         )
     if progress.batch_size // ranks.count * (job.image_size // max(network.config.strides)) ** 2 == 1:
         raise InputError("Batch norm cannot work on one value. Use a larger image size or batch size.")
-    torch.set_num_threads(job.resources.threads or (1 if on_gpu else ranks.cpus))
+    if progress.workers != ranks.count or not progress.threads:
+        progress.workers, progress.threads = ranks.count, ranks.from_first(min(ranks.gather(ranks.cpus), default=1))
+    torch.set_num_threads(job.resources.threads or (1 if on_gpu else progress.threads))
     worth_compiling = on_gpu and progress.steps - progress.step >= STEPS_THAT_REPAY_COMPILING
     compiled = worth_compiling if job.resources.compile is None else job.resources.compile
     shape = RunShape(progress.steps, progress.batch_size, assignment.order.size, assignment.first_weights is not None)

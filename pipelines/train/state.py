@@ -40,6 +40,9 @@ class Progress:
 
     batch_size: int
     steps: int
+    workers: int = 0
+    threads: int = 0
+    """Each CPU worker's. They decide the order of sums, so they stay while the worker count does."""
     step: int = 0
     best_step: int = 0
     ap: float = -1.0
