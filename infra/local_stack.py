@@ -80,12 +80,12 @@ class Stack:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if (database := self.processes.get("postgres")) and database.poll() is None:
-            database.send_signal(signal.SIGINT)  # a clean shutdown, which frees its shared memory
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                database.wait(10)
-        self.kill(*self.processes)
-        self._cleanup.close()
+        with self._cleanup:
+            self._cleanup.callback(self.kill, *self.processes)  # even after a second Ctrl-C
+            if (database := self.processes.get("postgres")) and database.poll() is None:
+                database.send_signal(signal.SIGINT)  # a clean shutdown, which frees its shared memory
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    database.wait(10)
 
     def start(self, *names: str) -> None:
         """Start services side by side, and return once they all answer."""

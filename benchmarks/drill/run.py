@@ -3,12 +3,14 @@
 import hashlib
 import json
 import os
+import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -22,6 +24,7 @@ from pipelines.storage.location import Entry
 from pipelines.storage.roots import home, locate
 from pipelines.tracking import client
 from pipelines.train.checkpoints import Checkpoint
+from pipelines.train.state import Row
 
 Value = TypeVar("Value")
 
@@ -97,13 +100,14 @@ class Run:
         self.folder = drill.folder / name
         self.folder.mkdir()
         self.log = self.folder / "stderr.log"
+        self.faults: list[tuple[str, float, int]] = []
         job = {"name": name, "source": SOURCE, "image_size": 64, "epochs": drill.epochs, "batch_size": BATCH}
         sections = {"checkpoint": {"every_seconds": drill.checkpoint_seconds}, "resources": {"threads": 1}}
         (self.folder / "job.yaml").write_text(yaml.safe_dump({**job, "workers": 2, **sections}))
 
     def command(self, *arguments: str) -> subprocess.Popen[bytes]:
         with self.log.open("ab") as log:
-            command = [sys.executable, "-m", "pipelines", *arguments, "--json"]
+            command = [sys.executable, "-X", "faulthandler", "-m", "pipelines", *arguments, "--json"]
             self.drill.commands.append(subprocess.Popen(command, cwd=self.folder, stdout=subprocess.PIPE, stderr=log))
         return self.drill.commands[-1]
 
@@ -114,9 +118,9 @@ class Run:
     def result(self, process: subprocess.Popen[bytes] | None = None, exit_code: int = 0) -> dict[str, Any]:
         process = process or self.process
         output = process.communicate(timeout=3 * PATIENCE_SECONDS)[0]
-        expect(process.returncode == exit_code, f"Exit code {process.returncode}:\n{self.log.read_text()[-3000:]}")
         with self.log.open("ab") as log:
             log.write(output)
+        expect(process.returncode == exit_code, f"Exit code {process.returncode}:\n{self.log.read_text()[-3000:]}")
         return dict(json.loads(output or "{}"))
 
     def said(self, text: str) -> int:
@@ -160,15 +164,18 @@ class Run:
 
     @contextmanager
     def costing(self, fault: str, before: Saved) -> Iterator[None]:
-        """Around a fault: how much later than in the unbroken run a checkpoint comes once the run is going again."""
+        """Around a fault: times the span from the checkpoint before it to one after the run is going again."""
         yield
         # The first checkpoint to arrive may have been on its way before the fault.
         after = self.checkpoint_after(self.checkpoint_after(max(before.step, self.step())).step)
-        self.note(fault, after.time - before.time - (after.step - before.step) * self.drill.step_seconds)
+        self.faults.append((fault, after.time - before.time, after.step - before.step))
 
-    def note(self, fault: str, seconds: float) -> None:
-        self.drill.costs.append((fault, seconds))
-        print(f"  {fault}: {seconds:.0f} s", file=sys.stderr, flush=True)
+    def _add_costs(self, history: list[Row]) -> None:
+        """A fault costs the time that it spanned, less what the steps made meanwhile take at this run's usual pace."""
+        pace = statistics.median((b["time"] - a["time"]) / (b["step"] - a["step"]) for a, b in pairwise(history))
+        for fault, seconds, steps in self.faults:
+            self.drill.costs.append((fault, max(0, seconds - steps * pace)))
+            print(f"  {fault}: {seconds:.1f} s for {steps} steps of {pace:.2f} s", file=sys.stderr, flush=True)
 
     def verify(self) -> None:
         """One finished MLflow run, one version, and the unbroken run's weights and metrics, bit for bit."""
@@ -188,6 +195,7 @@ class Run:
         expect([version.run_id for version in versions] == [run.info.run_id], f"There are {len(versions)} versions.")
         expect(len(self.checkpoints()) == 2, f"{len(self.checkpoints())} checkpoints were kept.")
         last = Checkpoint.decode(self.checkpoints()[-1].location.read(), "the last checkpoint")
+        self._add_costs(last.progress.history)
         keys = sorted(key for key in run.data.metrics if key.startswith(("loss/", "val/")))
         expect(len(keys) >= 5, f"MLflow has only the metrics {keys}.")
         history = [sorted((m.step, m.value) for m in client().get_metric_history(run.info.run_id, k)) for k in keys]

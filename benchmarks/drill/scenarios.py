@@ -109,7 +109,7 @@ def mlflow_away(drill: Drill) -> None:
             run.checkpoint_after(before.step + STEPS_PER_EPOCH)
         # The run would be over in a minute. Held up for most of the outage, it stands for one with slow steps.
         while (left := back - time.monotonic()) > 0:
-            _hold_trainers(run, min(left, 60))
+            _hold_trainers(run, min(left, 100))
             run.checkpoint_after(run.step())
     wait_for(
         lambda: run.only_run().data.metrics["epoch"] * STEPS_PER_EPOCH > before.step + STEPS_PER_EPOCH, "metrics", 1
@@ -139,7 +139,7 @@ def mlflow_away_at_the_end(drill: Drill) -> None:
     expect(run.said("The same command will register the model") == 1, "It did not say what to do next.")
     began = time.monotonic()
     run.start().result()
-    run.note("MLflow dead at the end: the same command, once it is back", time.monotonic() - began)
+    run.faults.append(("MLflow dead at the end: the same command, once it is back", time.monotonic() - began, 0))
     expect(run.said("trained already") == 1, "It trained again.")
     run.verify()
 
