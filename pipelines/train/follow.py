@@ -41,7 +41,8 @@ def follow(events: Iterable[Event], max_restarts: int, log: Callable[[list[Row]]
                     earlier_faults |= this_attempt
                     if restarts > max_restarts:
                         raise RunError(f"The workers failed {restarts} times without a new checkpoint: {cause}")
-                    say(f"A worker failed ({cause.splitlines()[-1][:200]}). Restarting from the last checkpoint.")
+                    last_line = cause.rpartition("\n")[2][:200]
+                    say(f"A worker failed ({last_line}). Restarting from the last checkpoint.")
                 case Ended():
                     return event
     raise RunError("The workers ended without a result.")

@@ -4,6 +4,7 @@ import tempfile
 import threading
 from collections import deque
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +14,7 @@ from pipelines.storage.roots import home, locate
 from pipelines.tracking import client, describe_failure, experiment_id
 from pipelines.train.folder import RunFolder
 from pipelines.train.state import Row
-from yolo_core.errors import RunError
+from yolo_core.errors import InputError, RunError
 
 if TYPE_CHECKING:
     from mlflow.entities import Metric
@@ -132,9 +133,10 @@ def mark_dead_runs() -> None:
         where = run.data.tags.get(FOLDER_TAG, "")
         if where.startswith(f"{home()}/"):
             folder = RunFolder(locate(where))
-            ours = (folder.read("run") or {}).get("token") == run.data.tags.get(TOKEN_TAG)
-            if ours and not is_held(folder.lease):
-                client().set_terminated(run.info.run_id, "KILLED")
+            with suppress(InputError):  # Another run's files, damaged or from a newer rayolo, are not ours to judge.
+                ours = (folder.read("run") or {}).get("token") == run.data.tags.get(TOKEN_TAG)
+                if ours and not is_held(folder.lease):
+                    client().set_terminated(run.info.run_id, "KILLED")
 
 
 def _describe(fault: Exception | None) -> str:

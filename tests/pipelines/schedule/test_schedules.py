@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipelines.config.job import Job
+from pipelines.jobs.records import Record
 from pipelines.schedule.api import add_schedule, list_schedules, remove_schedule
 from pipelines.schedule.store import note_server_alive, read_schedule, schedule_file
 from pipelines.schedule.times import next_time
@@ -110,3 +111,15 @@ def test_a_schedule_from_a_newer_rayolo_is_refused(home):
     file.write_text(json.dumps({**json.loads(file.read_text()), "format_version": 2}))
     with pytest.raises(InputError, match="Upgrade rayolo"):
         list_schedules()
+
+
+def test_a_version_1_schedule_and_job_record_still_read(home):
+    last = {"outcome": "promoted", "reason": "Better.", "job_id": "cells-1", "ended": "2026-01-09T03:20:00+00:00"}
+    schedule = {"name": "cells", "cron": "0 3 * * *", "timezone": "UTC", "job": {}, "running": None, "last": last}
+    stamp = {"format": "schedule", "format_version": 1, "since": "2026-01-09T03:00:04+00:00"}
+    schedule_file("cells").write(json.dumps(stamp | schedule).encode())
+    (found,) = list_schedules()
+    assert (found.last.outcome, found.next_time.isoformat()) == ("promoted", "2026-01-10T03:00:00+00:00")
+    record = {"id": "cells-1", "name": "cells", "command": "retrain", "environment": {}, "attempt": 2, "ending": None}
+    data = json.dumps({"format": "job-record", "format_version": 1} | record).encode()
+    assert Record.decode(data, "the sample").attempt_id == "cells-1-try2"
