@@ -16,6 +16,12 @@ from yolo_core.augment.sample import Labels, Pixels, Sample, box_areas, clip_lab
 from yolo_core.recipe import Augmentation
 
 GREY = 114
+_FLIP_CODES = {(True, False): 1, (False, True): 0, (True, True): -1}
+
+Window = tuple[int, int, int, int]
+"""Left, top, right and bottom, in an image's pixels."""
+Affine = list[list[float]]
+"""(2, 3), as plain numbers, which are quicker than arrays at this size."""
 
 
 @dataclass(frozen=True)
@@ -67,48 +73,61 @@ def draw_view(size: int, settings: Augmentation, rng: np.random.Generator) -> ND
 
 def render(tiles: Sequence[Tile], view: NDArray[np.float64], out: Pixels) -> Labels:
     """Paint the view of the tiles into `out`, (size, size, 3), and return the boxes that remain visible."""
-    size = len(out)
+    size, rows = len(out), view.tolist()
+    paint = _paint_turned if rows[0][1] or rows[1][0] else _paint_upright
     out.fill(GREY)
+    shown, whole_areas = [np.empty((0, 5), np.float32)], [np.empty(0, np.float32)]
     for tile in tiles:
-        _paint(tile, view.tolist(), out)
-    whole = np.concatenate([_labels_on_canvas(tile) for tile in tiles])
-    on_canvas = clip_labels(whole, (0, 0, 2 * size, 2 * size))
-    visible = clip_labels(_transform(on_canvas, view), (0, 0, size, size))
-    return still_visible(visible, box_areas(whole) * abs(view[0, 0] * view[1, 1] - view[0, 1] * view[1, 0]))
+        image, labels = tile.sample.image, tile.sample.labels
+        to_sample = [[x * tile.scale, y * tile.scale, x * tile.left + y * tile.top + shift] for x, y, shift in rows]
+        on_canvas = (
+            max(0, round(-tile.left / tile.scale)),
+            max(0, round(-tile.top / tile.scale)),
+            min(image.shape[1], round((2 * size - tile.left) / tile.scale)),
+            min(image.shape[0], round((2 * size - tile.top) / tile.scale)),
+        )
+        if used := paint(image, on_canvas, to_sample, out):
+            shown.append(_transform(clip_labels(labels, on_canvas), np.array(used, np.float32)))
+            whole_areas.append(box_areas(labels) * abs(used[0][0] * used[1][1] - used[0][1] * used[1][0]))
+    return still_visible(clip_labels(np.concatenate(shown), (0, 0, size, size)), np.concatenate(whole_areas))
 
 
-def _labels_on_canvas(tile: Tile) -> Labels:
-    scale = np.array([1, tile.scale, tile.scale, tile.scale, tile.scale], np.float32)
-    return tile.sample.labels * scale + np.array([0, tile.left, tile.top, tile.left, tile.top], np.float32)
-
-
-def _transform(labels: Labels, view: NDArray[np.float64]) -> Labels:
+def _transform(labels: Labels, matrix: NDArray[np.float32]) -> Labels:
     """The upright boxes around the transformed ones."""
-    centres = (labels[:, 1:3] + labels[:, 3:5]) / 2 @ view[:, :2].T + view[:, 2]
-    halves = (labels[:, 3:5] - labels[:, 1:3]) / 2 @ np.abs(view[:, :2]).T
-    return np.hstack([labels[:, :1], centres - halves, centres + halves]).astype(np.float32)
+    linear = matrix[:, :2].T / 2
+    centres = (labels[:, 1:3] + labels[:, 3:5]) @ linear + matrix[:, 2]
+    halves = (labels[:, 3:5] - labels[:, 1:3]) @ np.abs(linear)
+    return np.concatenate([labels[:, :1], centres - halves, centres + halves], axis=1).astype(np.float32, copy=False)
 
 
-def _paint(tile: Tile, view: list[list[float]], out: Pixels) -> None:
-    size, image = len(out), tile.sample.image
-    # The part of the image that lies on the canvas, and where that part starts there.
-    first_x, first_y = (max(0, round(-start / tile.scale)) for start in (tile.left, tile.top))
-    last_x, last_y = (round((2 * size - start) / tile.scale) for start in (tile.left, tile.top))
-    source = image[first_y:last_y, first_x:last_x]
-    left, top = tile.left + first_x * tile.scale, tile.top + first_y * tile.scale
-    height, width = source.shape[:2]
+def _paint_upright(image: Pixels, window: Window, to_sample: Affine, out: Pixels) -> Affine | None:
+    """Resize the visible part of the window into place, which is twice as quick as a warp.
 
-    rows, spans = [], []
-    for from_x, from_y, offset in view:
-        per_x, per_y, origin = from_x * tile.scale, from_y * tile.scale, from_x * left + from_y * top + offset
-        start = max(0, round(origin + min(0, per_x * width) + min(0, per_y * height)))
-        stop = min(size, round(origin + max(0, per_x * width) + max(0, per_y * height)))
-        if stop <= start:
-            return
-        # Boxes put pixel edges at integers, and OpenCV pixel centres.
-        rows.append([per_x, per_y, origin - start + (per_x + per_y - 1) / 2])
-        spans.append(slice(start, stop))
-    target = out[spans[1], spans[0]]
-    # Turned tiles' bounding rectangles overlap, so they need the transparent border, which is four times slower.
-    border = cv2.BORDER_TRANSPARENT if view[0][1] or view[1][0] else cv2.BORDER_CONSTANT
-    cv2.warpAffine(source, np.array(rows), target.shape[1::-1], target, cv2.INTER_LINEAR, border, (GREY,) * 3)
+    Both rectangles must be whole pixels. Returns the map that this rounding gives, or None if nothing is visible.
+    """
+    used, sources, targets = [[0.0] * 3, [0.0] * 3], [], []
+    for axis in (0, 1):
+        gain, shift, low, high = to_sample[axis][axis], to_sample[axis][2], window[axis], window[axis + 2]
+        start, stop = sorted(min(len(out), max(0, round(gain * edge + shift))) for edge in (low, high))
+        first, last = sorted(min(high, max(low, round((edge - shift) / gain))) for edge in (start, stop))
+        if start == stop or first == last:
+            return None
+        used[axis][axis] = math.copysign((stop - start) / (last - first), gain)
+        used[axis][2] = start - used[axis][axis] * (first if gain > 0 else last)
+        sources.append(slice(first, last))
+        targets.append(slice(start, stop))
+    target = out[targets[1], targets[0]]
+    cv2.resize(image[sources[1], sources[0]], target.shape[1::-1], target)
+    if (code := _FLIP_CODES.get((used[0][0] < 0, used[1][1] < 0))) is not None:
+        cv2.flip(target, code, target)
+    return used
+
+
+def _paint_turned(image: Pixels, window: Window, to_sample: Affine, out: Pixels) -> Affine | None:
+    left, top, right, bottom = window
+    # From the window's corner; and boxes put pixel edges at integers, but OpenCV pixel centres.
+    matrix = [[x, y, x * (left + 0.5) + y * (top + 0.5) + shift - 0.5] for x, y, shift in to_sample]
+    cv2.warpAffine(
+        image[top:bottom, left:right], np.array(matrix), out.shape[1::-1], out, borderMode=cv2.BORDER_TRANSPARENT
+    )
+    return to_sample
