@@ -1,5 +1,6 @@
 """Text and YAML files that users write."""
 
+import re
 from typing import Any
 
 import yaml
@@ -10,6 +11,7 @@ from yolo_core.errors import InputError
 MAX_YAML_BYTES = 1 << 20
 MAX_YAML_DEPTH = 20
 MAX_YAML_VALUES = 100_000
+_LAYOUT = re.compile(r"^[ \xa0-]+|:[ \xa0]+", re.MULTILINE)
 
 
 def decode_text(data: bytes, name: str) -> str:
@@ -32,7 +34,8 @@ def read_yaml(location: Location, *, as_text: bool = False) -> Any:
 def parse_yaml(data: bytes, name: str, *, as_text: bool = False) -> Any:
     """Plain data. With `as_text` every scalar stays a string, so `no` and `010` can be names."""
     _check_size(len(data), name)
-    text = decode_text(data, name)
+    # Text copied from a web page has no-break spaces in its indents and after its colons.
+    text = _LAYOUT.sub(lambda spaces: spaces[0].replace("\xa0", " "), decode_text(data, name))
     try:
         _check_shape(text, name)
         loader = yaml.BaseLoader(text) if as_text else yaml.SafeLoader(text)

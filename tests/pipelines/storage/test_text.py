@@ -31,3 +31,7 @@ def test_as_text_keeps_every_word():
 def test_a_bad_file_gets_its_cause(data, cause):
     with pytest.raises(InputError, match=cause):
         parse_yaml(data, "job.yaml")
+
+
+def test_no_break_spaces_in_the_layout_are_spaces():
+    assert parse_yaml("a:\xa0x\nb:\n\xa0\xa0-\xa0y\xa0z\n".encode(), "f") == {"a": "x", "b": ["y\xa0z"]}
