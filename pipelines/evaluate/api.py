@@ -46,8 +46,7 @@ def evaluate(
     resolved = resolve_model(model)
     data = data or DataSettings()
     snapshot = ingest(source, data)
-    # Only a Darknet file, which has no class names, takes the dataset's.
-    network = load_network(resolved.data, resolved.name, preset, snapshot.classes)
+    network = load_network(resolved.data, resolved.name, preset)
     detector = Detector(network, image_size=image_size, square=square, fast=True)
 
     tags = resolved.version.tags if resolved.version else {}
