@@ -31,7 +31,7 @@ Value = TypeVar("Value")
 SOURCE = "s3://rayolo/datasets/shapes"
 IMAGES, BATCH = 320, 32  # With this batch a Mosaic task lasts eight steps, so one is soon at work at any time.
 STEPS_PER_EPOCH = IMAGES // BATCH
-PATIENCE_SECONDS = 150
+PATIENCE_SECONDS = 240
 
 
 class DrillFailed(Exception):

@@ -109,7 +109,7 @@ def mlflow_away(drill: Drill) -> None:
             run.checkpoint_after(before.step + STEPS_PER_EPOCH)
         # The run would be over in a minute. Held up for most of the outage, it stands for one with slow steps.
         while (left := back - time.monotonic()) > 0:
-            _hold_trainers(run, min(left, 100))
+            _hold_trainers(run, min(left, 35))  # After about a minute Ray takes a silent worker for dead.
             run.checkpoint_after(run.step())
     wait_for(
         lambda: run.only_run().data.metrics["epoch"] * STEPS_PER_EPOCH > before.step + STEPS_PER_EPOCH, "metrics", 1
