@@ -15,6 +15,8 @@ import numpy as np
 import torch
 import yaml
 
+from benchmarks.timing import cpu_seconds, steps_per_second
+
 
 def yolov5_file(path: str) -> Path:
     import yolov5
@@ -61,13 +63,11 @@ def yolov5_step(model: str, classes: int, batch: str, device: str, seconds: floa
             optimiser.zero_grad()
             average.update(network)
 
-    from benchmarks.timing import steps_per_second
-
     return len(images) * steps_per_second(step, seconds, device)
 
 
 def loader(peer: str, data: str, size: int, cached: bool, seconds: float) -> float:
-    """Mosaic samples a CPU-second from the peer's dataset object, without the cost of batching or of workers."""
+    """Mosaic samples a CPU-second through the peer's dataset and collation, with a worker on every core."""
     import cv2
 
     described = yaml.safe_load(Path(data).read_text())
@@ -85,14 +85,17 @@ def loader(peer: str, data: str, size: int, cached: bool, seconds: float) -> flo
         settings = get_cfg(overrides={"imgsz": size, "cache": "ram" if cached else False})
         dataset = build_yolo_dataset(settings, described["train"], 16, check_det_dataset(data))
     cv2.setNumThreads(1)
-    order = np.random.default_rng(0).integers(len(dataset), size=100_000).tolist()
-    for index in order[-128:]:
-        dataset[index]
-    start, count = time.process_time(), 0
-    while time.process_time() - start < seconds:
-        dataset[order[count]]
-        count += 1
-    return count / (time.process_time() - start)
+    sampler = torch.utils.data.RandomSampler(dataset, num_samples=100_000)
+    workers = len(os.sched_getaffinity(0))
+    batches = iter(
+        torch.utils.data.DataLoader(dataset, 16, sampler=sampler, num_workers=workers, collate_fn=dataset.collate_fn)
+    )
+    for _ in range(16):
+        next(batches)
+    start, count = cpu_seconds(), 0
+    while cpu_seconds() - start < seconds:
+        count += 16 * len([next(batches) for _ in range(4)])
+    return count / (cpu_seconds() - start)
 
 
 def yolov5_validate(weights: str, data: str, size: int) -> dict[str, float]:

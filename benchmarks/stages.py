@@ -16,6 +16,7 @@ import torch
 from benchmarks.data import export, validation_files
 from benchmarks.peers import Peers
 from benchmarks.steps import drawn_batch, new_step, our_rate, peer_rate
+from benchmarks.timing import cpu_seconds
 from pipelines.allocator import ALLOCATOR
 from pipelines.cluster import connected
 from pipelines.ingest.api import ingest
@@ -82,28 +83,23 @@ def stream(bench: Bench) -> Iterator[Result]:
             from pipelines.stream.dataset import stream_batches
 
             for name, split in splits.items():
-                plan = Plan(EpochOrder.of(split.groups, 0), steps=600, batch_size=16, workers=1, plain_from=600)
+                plan = Plan(EpochOrder.of(split.groups, 0), steps=440, batch_size=16, workers=1, plain_from=440)
                 batches = stream_batches(Feed(split, plan, 0, 640, Augmentation()), 0, len(os.sched_getaffinity(0)))
-                list(map(id, islice(batches, 200)))
-                start = _cpu_seconds(server)
-                count = sum(len(batch.images) for batch in islice(batches, 320))
-                ours[name] = count / (_cpu_seconds(server) - start)
+                list(map(id, islice(batches, 100)))
+                start = cpu_seconds(server)
+                count = sum(len(batch.images) for batch in islice(batches, 280))
+                ours[name] = count / (cpu_seconds(server) - start)
                 list(map(id, batches))
     os.environ.clear()
     os.environ.update(before)
     for name, data in copies.items():
         for cached, target in ((False, 3), (True, 2)):
             peers = {
-                peer: bench.peers.stage("loader", peer=peer.lower(), data=data, size=640, cached=cached, seconds=2)
+                peer: bench.peers.stage("loader", peer=peer.lower(), data=data, size=640, cached=cached, seconds=6)
                 for peer in ("YOLOv5", "Ultralytics")
             }
             kind = "RAM-cached" if cached else "uncached"
             yield faster(f"Mosaic 640 with colour, `{name}`, samples/CPU-s, peers {kind}", ours[name], peers, target)
-
-
-def _cpu_seconds(excluded: set[psutil.Process]) -> float:
-    family = {psutil.Process(), *psutil.Process().children(recursive=True)} - excluded
-    return sum(sum(process.cpu_times()[:4]) for process in family)
 
 
 def inference(bench: Bench) -> Iterator[Result]:
@@ -115,7 +111,7 @@ def inference(bench: Bench) -> Iterator[Result]:
     peer = bench.peers.stage("yolov5_validate", weights=weights, data=data, size=640)
     for _ in range(2):
         start = time.perf_counter()
-        scores = evaluate(weights, data, image_size=640)
+        scores = evaluate(weights, bench.data / "coco-val129", image_size=640)
     work = f"validation, `yolov5n` 640, images/s (AP {scores.ap:.3f}, and {peer['ap']:.3f} by the peer's scorer)"
     yield faster(work, scores.images / (time.perf_counter() - start), {"YOLOv5": peer["rate"]}, 2)
 

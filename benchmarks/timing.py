@@ -1,11 +1,18 @@
-"""One way to time a training step, for rayolo and for the peers."""
+"""One way to time a step and to count CPU time, for rayolo and for the peers."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
+import psutil
 import torch
 
 STEPS_AT_A_TIME = 4  # The peers update once in four steps of 16 images.
+
+
+def cpu_seconds(excluded: Collection[psutil.Process] = ()) -> float:
+    """The time of this process and of all below it."""
+    family = {psutil.Process(), *psutil.Process().children(recursive=True)} - set(excluded)
+    return sum(sum(process.cpu_times()[:4]) for process in family)
 
 
 def steps_per_second(step: Callable[[int], object], seconds: float, device: str) -> float:

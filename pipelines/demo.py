@@ -32,7 +32,7 @@ def demo(output: str | Path = "rayolo-demo") -> DemoResult:
 
     picture = Path(output, "detections.jpg").absolute()
     with tempfile.TemporaryDirectory() as scratch:
-        say(f"Drawing {TRAINING_IMAGES + VALIDATION_IMAGES} images of {', '.join(SHAPES)}s.")
+        say(f"Drawing {TRAINING_IMAGES + VALIDATION_IMAGES} images of circles, squares and triangles.")
         source = draw_shapes(Path(scratch), TRAINING_IMAGES, VALIDATION_IMAGES)
         result = train(Job(name="demo", source=(str(source),), image_size=160, epochs=20, batch_size=16))
 

@@ -54,6 +54,7 @@ def _dataset(
     context._max_num_blocks_in_streaming_gen_buffer = feed.plan.window_steps + 1  # A task never waits to finish.
     context.custom_execution_callback_classes = [_Paced]
     context.execution_no_progress_timeout_s = -1  # The stream stands still through compiling and validation.
+    context.memory_usage_poll_interval_s = None
     context.execution_options.preserve_order = True
     # Ray Data keeps half of the budget in reserve, and a later task's whole window waits for the one before it.
     budget = 2 * (tasks + 1) * feed.plan.window_steps * batch_bytes
@@ -92,5 +93,9 @@ def _unpack(block: pa.Table, size: int) -> Iterator[Batch]:
         arrays: dict[str, Any] = {}
         for name in block.column_names:
             dtype, shape = layouts[name]
-            arrays[name] = np.frombuffer(block[name][row].as_buffer(), dtype).reshape(-1, *shape)
+            # Straight from the column's memory: an Arrow scalar would be a copy.
+            (cell,) = (chunk for chunk in block[name].slice(row, 1).chunks if len(chunk))
+            _, offsets, values = cell.buffers()
+            start, stop = np.frombuffer(offsets, np.int64)[cell.offset : cell.offset + 2].tolist()
+            arrays[name] = np.frombuffer(values[start:stop] if stop else b"", dtype).reshape(-1, *shape)
         yield Batch(**arrays)

@@ -87,17 +87,29 @@ def render(tiles: Sequence[Tile], view: NDArray[np.float64], out: Pixels) -> Lab
             min(image.shape[0], round((2 * size - tile.top) / tile.scale)),
         )
         if used := paint(image, on_canvas, to_sample, out):
-            shown.append(_transform(clip_labels(labels, on_canvas), np.array(used, np.float32)))
+            shown.append(_transform(clip_labels(labels, on_canvas), used))
             whole_areas.append(box_areas(labels) * abs(used[0][0] * used[1][1] - used[0][1] * used[1][0]))
     return still_visible(clip_labels(np.concatenate(shown), (0, 0, size, size)), np.concatenate(whole_areas))
 
 
-def _transform(labels: Labels, matrix: NDArray[np.float32]) -> Labels:
-    """The upright boxes around the transformed ones."""
-    linear = matrix[:, :2].T / 2
-    centres = (labels[:, 1:3] + labels[:, 3:5]) @ linear + matrix[:, 2]
-    halves = (labels[:, 3:5] - labels[:, 1:3]) @ np.abs(linear)
-    return np.concatenate([labels[:, :1], centres - halves, centres + halves], axis=1).astype(np.float32, copy=False)
+def _transform(labels: Labels, matrix: Affine) -> Labels:
+    """The upright boxes around the transformed ones.
+
+    Each edge takes, of each axis, the nearer or the farther edge as the sign says, so this is one product.
+    """
+    (xx, xy, x), (yx, yy, y) = matrix
+    near_xx, near_xy, near_yx, near_yy = max(xx, 0), max(xy, 0), max(yx, 0), max(yy, 0)
+    far_xx, far_xy, far_yx, far_yy = xx - near_xx, xy - near_xy, yx - near_yx, yy - near_yy
+    weights = [
+        [1, 0, 0, 0, 0],
+        [0, near_xx, near_yx, far_xx, far_yx],
+        [0, near_xy, near_yy, far_xy, far_yy],
+        [0, far_xx, far_yx, near_xx, near_yx],
+        [0, far_xy, far_yy, near_xy, near_yy],
+        [0, x, y, x, y],
+    ]
+    affine = np.array(weights, np.float32)
+    return np.add(labels @ affine[:5], affine[5], dtype=np.float32)
 
 
 def _paint_upright(image: Pixels, window: Window, to_sample: Affine, out: Pixels) -> Affine | None:

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -39,3 +41,10 @@ def test_boxes_stay_on_their_objects_when_images_are_decoded_smaller(home, shape
     assert batch.boxes[batch.boxes[:, 0] == 0, 2:] == pytest.approx(expected, abs=1e-3)
     for image, _, left, top, right, bottom in batch.boxes:
         assert batch.images[int(image), int((top + 2 * bottom) / 3), int((left + right) / 2)].mean() > 120
+
+
+def test_a_batch_with_no_boxes_travels_too(ray_session, home, shapes):
+    feed = feed_of(shapes)
+    background = replace(feed.split, box_offsets=np.zeros_like(feed.split.box_offsets))
+    batches = list(dataset.stream_batches(replace(feed, split=background), 38, tasks=1))
+    assert [(batch.images.shape, batch.boxes.shape) for batch in batches] == [((16, 64, 64, 3), (0, 6))] * 2
