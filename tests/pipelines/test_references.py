@@ -3,11 +3,11 @@ import json
 from pathlib import Path
 
 import pytest
-from pipelines.tracking import client
 
 from pipelines.references import resolve_model
 from pipelines.register.versions import register_run
 from pipelines.storage.roots import locate
+from pipelines.tracking import client
 from yolo_core.errors import InputError, RunError
 
 

@@ -1,7 +1,6 @@
 from pathlib import Path
 
 import pytest
-from pipelines.tracking import client
 
 from pipelines.config.gate import GateSettings
 from pipelines.references import find_version
@@ -9,6 +8,7 @@ from pipelines.register import gate as gate_module
 from pipelines.register.api import promote, rollback
 from pipelines.register.gate import gate
 from pipelines.register.versions import register_run
+from pipelines.tracking import client
 
 SWAPPED = ("bee", "ant", "cat")
 SETTINGS = GateSettings(resamples=20)

@@ -3,7 +3,6 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from pipelines.tracking import client
 from typer.testing import CliRunner
 
 from pipelines.cli.models import app
@@ -11,6 +10,7 @@ from pipelines.ingest.api import ingest
 from pipelines.references import resolve_model
 from pipelines.register.api import model_history, promote, register, rollback
 from pipelines.register.versions import register_run
+from pipelines.tracking import client
 from yolo_core.errors import InputError
 
 
