@@ -71,7 +71,8 @@ def experiment_id(name: str) -> str:
     experiment = client().get_experiment_by_name(name)
     if experiment is None:
         root = _artifact_root()
-        return client().create_experiment(name, root and f"{root}/{name}")
+        kind = {"mlflow.experimentKind": "custom_model_development"}  # Or the UI opens in its view for language models.
+        return client().create_experiment(name, root and f"{root}/{name}", kind)
     if experiment.lifecycle_stage == "deleted":
         client().restore_experiment(experiment.experiment_id)
     return str(experiment.experiment_id)

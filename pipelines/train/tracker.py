@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from mlflow.entities import Metric
 
 FOLDER_TAG = "rayolo.folder"
-TOKEN_TAG = "rayolo.token"
+TOKEN_TAG = "rayolo.identity"
 ROWS_PER_REQUEST = 80
 BATCHING_SECONDS = 3
 RETRY_SECONDS = 5
