@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 from tempfile import mkdtemp
 
@@ -82,13 +82,15 @@ def stream(bench: Bench) -> Iterator[Result]:
         with connected():
             from pipelines.stream.dataset import stream_batches
 
-            for name, split in splits.items():
-                plan = Plan(EpochOrder.of(split.groups, 0), steps=440, batch_size=16, workers=1, plain_from=440)
-                batches = stream_batches(Feed(split, plan, 0, 640, Augmentation()), 0, len(os.sched_getaffinity(0)))
-                list(map(id, islice(batches, 100)))
+            for (name, split), cached in product(splits.items(), (False, True)):
+                plan = Plan(EpochOrder.of(split.groups, 0), steps=320, batch_size=16, workers=1, plain_from=320)
+                batches = stream_batches(
+                    Feed(split, plan, 0, 640, Augmentation(), keep_decoded=cached), 0, len(os.sched_getaffinity(0))
+                )
+                list(map(id, islice(batches, 80)))
                 start = cpu_seconds(server)
-                count = sum(len(batch.images) for batch in islice(batches, 280))
-                ours[name] = count / (cpu_seconds(server) - start)
+                count = sum(len(batch.images) for batch in islice(batches, 192))
+                ours[name, cached] = count / (cpu_seconds(server) - start)
                 list(map(id, batches))
     os.environ.clear()
     os.environ.update(before)
@@ -99,7 +101,9 @@ def stream(bench: Bench) -> Iterator[Result]:
                 for peer in ("YOLOv5", "Ultralytics")
             }
             kind = "RAM-cached" if cached else "uncached"
-            yield faster(f"Mosaic 640 with colour, `{name}`, samples/CPU-s, peers {kind}", ours[name], peers, target)
+            yield faster(
+                f"Mosaic 640 with colour, `{name}`, samples/CPU-s, both {kind}", ours[name, cached], peers, target
+            )
 
 
 def inference(bench: Bench) -> Iterator[Result]:

@@ -102,7 +102,10 @@ class Run:
         self.log = self.folder / "stderr.log"
         self.faults: list[tuple[str, float, int]] = []
         job = {"name": name, "source": SOURCE, "image_size": 64, "epochs": drill.epochs, "batch_size": BATCH}
-        sections = {"checkpoint": {"every_seconds": drill.checkpoint_seconds}, "resources": {"threads": 1}}
+        sections = {
+            "checkpoint": {"every_seconds": drill.checkpoint_seconds},
+            "resources": {"threads": 1, "keep_decoded": False},
+        }
         (self.folder / "job.yaml").write_text(yaml.safe_dump({**job, "workers": 2, **sections}))
 
     def command(self, *arguments: str) -> subprocess.Popen[bytes]:

@@ -51,6 +51,8 @@ class ResourceSettings(Section):
     """Threads for each worker that trains on CPUs. Default: its share of its node."""
     mosaic_workers: PositiveInt | None = None
     """Mosaic workers for each training worker. Default: from its share of its node."""
+    keep_decoded: bool = True
+    """Whether each Mosaic worker keeps the training images in memory, if they fit in 512 MiB once decoded."""
     compile: bool | None = None
     """Whether to compile the step. Default: on GPUs, for runs of 5,000 steps or more."""
 

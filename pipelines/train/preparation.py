@@ -82,7 +82,7 @@ def batches_from(assignment: Assignment, progress: Progress, ranks: Ranks) -> It
     augment = assignment.augment
     plain_from = round(progress.steps * (1 - (augment.plain_ending or 0)))
     plan = Plan(assignment.order, progress.steps, progress.batch_size, ranks.count, plain_from)
-    feed = Feed(assignment.train, plan, ranks.rank, job.image_size, augment, colour_on_device=on_gpu)
+    feed = Feed(assignment.train, plan, ranks.rank, job.image_size, augment, on_gpu, job.resources.keep_decoded)
     # Beside a GPU two cores are left for the trainer. Beside CPU trainers, which take every core and reserve next
     # to none, a task is idle most of the time; asking for half a CPU lets it run on any node, however small.
     spare = ranks.cpus - 2 if on_gpu else ranks.cpus // THREADS_PER_MOSAIC_WORKER

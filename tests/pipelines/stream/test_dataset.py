@@ -1,3 +1,4 @@
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -48,3 +49,11 @@ def test_a_batch_with_no_boxes_travels_too(ray_session, home, shapes):
     background = replace(feed.split, box_offsets=np.zeros_like(feed.split.box_offsets))
     batches = list(dataset.stream_batches(replace(feed, split=background), 38, tasks=1))
     assert [(batch.images.shape, batch.boxes.shape) for batch in batches] == [((16, 64, 64, 3), (0, 6))] * 2
+
+
+def test_kept_pixels_give_the_same_batches_and_are_not_read_again(home, shapes):
+    feed = feed_of(shapes)
+    expected = [vars(batch) for batch in replace(feed, keep_decoded=False).batches(1)]
+    np.testing.assert_equal([vars(batch) for batch in feed.batches(1)], expected)
+    shutil.rmtree(home / "shards")
+    np.testing.assert_equal([vars(batch) for batch in feed.batches(1)], expected)
