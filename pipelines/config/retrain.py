@@ -10,6 +10,8 @@ class RetrainSettings(Section):
     """Wait until this many images have been added, relabelled or removed."""
     epochs: int | None = Field(default=None, ge=1)
     """Epochs when starting from a champion. By default, a third of the job's."""
+    rate: float = Field(default=0.002, gt=0)
+    """The peak learning rate from a champion that knows every class, which a higher one would partly unlearn."""
     old_per_new: float = Field(default=2.0, gt=0, le=1000)
     """Old images in an epoch for each new or relabelled one."""
     max_attempts: int = Field(default=3, ge=1)

@@ -85,6 +85,11 @@ def _train(job: Job, attempt: Attempt) -> TrainResult:
     assert parent.version is not None
     epochs = job.retrain.epochs or math.ceil(job.epochs / 3)
     # The architecture is the champion's, whatever the job first asked for.
-    follow_up = job.model_copy(update={"weights": attempt.parent, "model": None, "epochs": epochs})
-    replay = Replay(parent.version.tags[SNAPSHOT_TAG], job.retrain.old_per_new)
+    changes = {"weights": attempt.parent, "model": None, "epochs": epochs}
+    earlier = open_snapshot(parent.version.tags[SNAPSHOT_TAG])
+    # A new class has to be learned from nothing, which takes the usual rate.
+    known = set(snapshot.classes) <= set(earlier.classes)
+    optimiser = replace(job.optimiser, rate=job.retrain.rate) if known else job.optimiser
+    follow_up = job.model_copy(update=changes | {"optimiser": optimiser})
+    replay = Replay(earlier.id, job.retrain.old_per_new)
     return train(follow_up, snapshot=snapshot, parent=parent, replay=replay)

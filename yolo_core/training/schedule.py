@@ -34,7 +34,9 @@ class MuonSchedule:
         steps = self.shape.steps
         warm_up = max(1.0, 0.1 * steps)
         rate = self.peak * min((step + 1) / warm_up, 1, (steps - step) / max(1.0, steps - warm_up))
-        return Rates(rate, rate / 4, 0.85, 1 / max(1.0, min(0.03 * steps, 0.2 * step)))
+        # Trained weights move little, so a short run gains more from a longer average than it loses to lag.
+        horizon = max(0.03 * steps, 16 if self.shape.fine_tuning else 0)
+        return Rates(rate, rate / 4, 0.85, 1 / max(1.0, min(horizon, 0.2 * step)))
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,8 @@ class TrainingStep:
         if self._shares_batch_norm(optimiser):
             nn.SyncBatchNorm.convert_sync_batchnorm(network)
         _freeze(network, optimiser.freeze)
-        _let_statistics_keep_up(network, shape.steps)
+        if not shape.fine_tuning:
+            _let_statistics_keep_up(network, shape.steps)
         self.optimiser = Optimiser(network, optimiser.recipe, self.dtype)
 
         self.loss = DetectionLoss(network.config, loss, shape.batch_size, reference=optimiser.recipe == "sgd").to(
@@ -152,7 +153,7 @@ class TrainingStep:
 
 
 def _let_statistics_keep_up(network: Network, steps: int) -> None:
-    """At the usual momentum, batch norm's statistics would lag behind the weights for much of a short run."""
+    """At the usual momentum, batch norm's statistics would lag behind fresh weights for much of a short run."""
     for module in network.modules():
         if isinstance(module, nn.BatchNorm2d | nn.SyncBatchNorm):
             module.momentum = max(module.momentum or 0, min(0.3, 30 / steps))
