@@ -48,8 +48,8 @@ class EpochOrder:
         order = rng.permutation(len(sizes))
         ends, positions = np.cumsum(sizes[order]), np.arange(start, stop)
         place = np.searchsorted(ends, positions, side="right")
-        within: Indices = positions - (ends[place] - sizes[order[place]])
-        return self.images[self.starts[order[place]] + within]
+        within = positions - (ends[place] - sizes[order[place]])
+        return np.asarray(self.images[self.starts[order[place]] + within])
 
 
 @dataclass(frozen=True, eq=False)

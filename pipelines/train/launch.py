@@ -75,7 +75,7 @@ def fit(assignment: Assignment, log: Callable[[list[Row]], None], lease_lost: th
             train_loop_config={"assignment": ray.put(assignment), "mailbox": mailbox},
             backend_config=_SharedGpus(),
             scaling_config=resources,
-            run_config=RunConfig(
+            run_config=RunConfig(  # type: ignore[arg-type]
                 storage_path=scratch,  # Only Ray's own records: checkpoints go to the run's folder.
                 failure_config=FailureConfig(max_failures=-1),
                 worker_runtime_env={"env_vars": ALLOCATOR},

@@ -109,7 +109,7 @@ def _transform(labels: Labels, matrix: Affine) -> Labels:
         [0, x, y, x, y],
     ]
     affine = np.array(weights, np.float32)
-    return np.add(labels @ affine[:5], affine[5], dtype=np.float32)
+    return np.asarray(labels @ affine[:5] + affine[5], np.float32)
 
 
 def _paint_upright(image: Pixels, window: Window, to_sample: Affine, out: Pixels) -> Affine | None:
