@@ -1,13 +1,18 @@
 """The same images and labels for everyone: a snapshot's splits, written out in the peers' layout."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import cv2
 import numpy as np
 import yaml
 
+from benchmarks.steps import drawn_samples
 from pipelines.ingest.snapshot import Snapshot
 from pipelines.ingest.split import Split
 from pipelines.stream.validation import truths
+
+DRAWN_CLASSES = 80
 
 
 def export(snapshot: Snapshot, train: str, val: str, folder: Path) -> Path:
@@ -24,6 +29,31 @@ def export(snapshot: Snapshot, train: str, val: str, folder: Path) -> Path:
     described = {side: str(folder / "images" / side) for side in ("train", "val")}
     names = {"nc": len(snapshot.classes), "names": list(snapshot.classes)}
     (folder / "data.yaml").write_text(yaml.safe_dump(described | names))
+    return folder / "data.yaml"
+
+
+def write_drawn_dataset(folder: Path, train: int, val: int) -> Path:
+    """640x480 JPEG files with seven boxes each, in 80 classes. Returns its data.yaml."""
+    samples = drawn_samples(train + val, DRAWN_CLASSES)
+    for split in ("train", "val"):
+        for kind in ("images", "labels"):
+            (folder / kind / split).mkdir(parents=True)
+
+    def write(index: int) -> None:
+        sample, split = samples[index], "train" if index < train else "val"
+        cv2.imwrite(str(folder / f"images/{split}/{index}.jpg"), sample.image, [cv2.IMWRITE_JPEG_QUALITY, 90])
+        rows = [
+            f"{kind:.0f} {(x1 + x2) / 1280} {(y1 + y2) / 960} {(x2 - x1) / 640} {(y2 - y1) / 480}\n"
+            for kind, x1, y1, x2, y2 in sample.labels.tolist()
+        ]
+        (folder / f"labels/{split}/{index}.txt").write_text("".join(rows))
+
+    with ThreadPoolExecutor() as threads:
+        list(threads.map(write, range(len(samples))))
+    names = [f"c{number}" for number in range(DRAWN_CLASSES)]
+    (folder / "data.yaml").write_text(
+        f"train: {folder}/images/train\nval: {folder}/images/val\nnc: {DRAWN_CLASSES}\nnames: {names}\n"
+    )
     return folder / "data.yaml"
 
 

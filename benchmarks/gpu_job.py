@@ -16,16 +16,13 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
-import cv2
-
+from benchmarks.data import write_drawn_dataset
 from benchmarks.peers import Peers
-from benchmarks.steps import drawn_samples
 from pipelines.cluster import connected
 from pipelines.config.job import Job
 from pipelines.ingest.api import ingest
@@ -33,32 +30,6 @@ from pipelines.train.assignment import assign
 from pipelines.train.folder import RunFolder
 from pipelines.train.meter import time_report
 from pipelines.train.state import Progress, Row, Stopped
-
-CLASSES = 80
-
-
-def write_dataset(folder: Path, train: int, val: int) -> Path:
-    samples = drawn_samples(train + val, CLASSES)
-    for split in ("train", "val"):
-        for kind in ("images", "labels"):
-            (folder / kind / split).mkdir(parents=True)
-
-    def write(index: int) -> None:
-        sample, split = samples[index], "train" if index < train else "val"
-        cv2.imwrite(str(folder / f"images/{split}/{index}.jpg"), sample.image, [cv2.IMWRITE_JPEG_QUALITY, 90])
-        rows = [
-            f"{kind:.0f} {(x1 + x2) / 1280} {(y1 + y2) / 960} {(x2 - x1) / 640} {(y2 - y1) / 480}\n"
-            for kind, x1, y1, x2, y2 in sample.labels.tolist()
-        ]
-        (folder / f"labels/{split}/{index}.txt").write_text("".join(rows))
-
-    with ThreadPoolExecutor() as threads:
-        list(threads.map(write, range(len(samples))))
-    names = [f"c{number}" for number in range(CLASSES)]
-    (folder / "data.yaml").write_text(
-        f"train: {folder}/images/train\nval: {folder}/images/val\nnc: {CLASSES}\nnames: {names}\n"
-    )
-    return folder / "data.yaml"
 
 
 def run(job: Job, on_rows: Callable[[list[Row]], None] = lambda rows: None) -> Progress:
@@ -101,7 +72,7 @@ def resume(data: Path, compiled: bool) -> None:
         progress = run(job)
     logged = [row["step"] for row in progress.history]
     print(f"resumed to step {progress.step} with a batch of {progress.batch_size}, AP50 {progress.ap50:.3f}")
-    print(time_report(progress.seconds))
+    print(time_report(progress))
     if logged != sorted(set(logged)) or not set(steps_seen) <= set(logged) or progress.ap50 < 0.1:
         sys.exit("The check failed.")
 
@@ -115,7 +86,7 @@ def our_speed(data: Path, epochs: int, compiled: bool) -> float:
     stepping = seconds["data"] + seconds["compute"] + seconds["exchange"]
     rate = (progress.steps - 1) * progress.batch_size / stepping
     print(f"rayolo, {'compiled' if compiled else 'uncompiled'}: {rate:.0f} images/s, AP {progress.ap:.3f}, ", end="")
-    print(f"waiting for data {seconds['data'] / stepping:.1%} of the steps' time. {time_report(seconds)}", flush=True)
+    print(f"waiting for data {seconds['data'] / stepping:.1%} of the steps' time. {time_report(progress)}")
     return rate
 
 
@@ -159,7 +130,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["RAYOLO_HOME"] = f"{scratch}/home"
         images = 2048 if options.what == "resume" else 4096
-        data = write_dataset(Path(scratch, "data"), images, 128)
+        data = write_drawn_dataset(Path(scratch, "data"), images, 128)
         if options.what == "resume":
             for choice in options.compile:
                 os.environ["RAYOLO_HOME"] = f"{scratch}/home-{choice}"

@@ -94,6 +94,7 @@ def plan(folder: Path, images: int, prepare: bool) -> None:
     random, boxes = np.random.default_rng(0), images * BOXES_PER_IMAGE
     places, corners = random.permutation(images).astype(np.int32), random.random((boxes, 2), np.float32) * 120
     split = Split(
+        looks=np.arange(images, dtype=np.uint64),
         root=home(),
         shard_names=np.array([b"%024x" % number for number in range(images // 512 + 1)]),
         hashes=np.sort(np.frombuffer(random.bytes(16 * images).hex().encode(), "S32")),

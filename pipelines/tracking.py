@@ -3,11 +3,13 @@
 import functools
 import os
 import re
+import shutil
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote, urlsplit
 
+from pipelines.progress import say
 from pipelines.storage.roots import home
 from yolo_core.errors import InputError
 
@@ -29,7 +31,7 @@ def _artifact_root() -> str | None:
 
 def describe_failure(error: BaseException) -> str | None:
     """What to say of an error from MLflow or its database, less the URI's password; None for any other error."""
-    if type(error).__module__.partition(".")[0] not in ("mlflow", "sqlalchemy"):
+    if type(error).__module__.partition(".")[0] not in ("mlflow", "sqlalchemy", "alembic"):
         return None
     text = re.sub(r"(?<=://)[^/@\s]*@", "", f"MLflow at {tracking_uri()} failed: {error}")
     return text.splitlines()[0][:400]
@@ -50,6 +52,7 @@ def serve_ui(port: int) -> None:
     # Through the environment, since a command line, and a password in it, is public.
     settings = {"MLFLOW_BACKEND_STORE_URI": tracking_uri(), "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     options = ["--host", "127.0.0.1", "--port", str(port), "--workers", "1", "--no-serve-artifacts"]
+    options += ["--uvicorn-opts", "--no-access-log --log-level error"]
     os.execve(sys.executable, [sys.executable, "-m", "mlflow", "server", *options], {**os.environ, **settings})
 
 
@@ -87,7 +90,23 @@ def _connect(uri: str) -> "MlflowClient":
         return MlflowClient(uri)
     _local_home().mkdir(parents=True, exist_ok=True)
     with FileLock(_local_home() / "mlflow.lock"):  # Two first runs must not both create the tables.
+        _upgrade_own_store(uri)
         return MlflowClient(uri)
+
+
+def _upgrade_own_store(uri: str) -> None:
+    """A newer MLflow refuses an older one's tables. They are migrated, and a copy of the old ones is kept."""
+    from mlflow.store.db import utils as schema
+    from sqlalchemy import create_engine
+
+    engine = create_engine(uri)
+    found = schema._get_schema_version(engine)
+    if found and found != schema._get_latest_schema_revision():
+        copy = _local_home() / f"mlflow-{found}.db"
+        say(f"Another MLflow made this store. Upgrading it, and keeping a copy as {copy}.")
+        shutil.copy(_local_home() / "mlflow.db", copy)
+        schema._upgrade_db(engine)
+    engine.dispose()
 
 
 def _local_home() -> Path:

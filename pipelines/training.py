@@ -136,7 +136,7 @@ def _fit(assignment: Assignment, tracker: Tracker, lease_lost: Event) -> Progres
     for name, data in evaluation_files(assignment.val, ended.detections, assignment.config.classes).items():
         (assignment.folder.pictures / name).write(data)
     assignment.folder.write("result", asdict(ended.progress))
-    say(time_report(ended.progress.seconds))
+    say(time_report(ended.progress))
     return ended.progress
 
 

@@ -1,12 +1,14 @@
 """Finding a run's processes among the stack's, and breaking them. Nothing outside the stack is ever touched."""
 
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
+import requests
 
 from benchmarks.drill.run import Run
 from infra.local_stack import Stack
@@ -47,6 +49,16 @@ def kill_node(run: Run, writer: psutil.Process | None) -> None:
     node = processes(run.stack, TRAINER)[writer or any_process(run, TRAINER)]
     run.stack.kill(node)
     run.stack.start(node)
+
+
+def give_notice(run: Run, node: str, seconds: int) -> None:
+    """Tell Ray what a cloud tells it before a spot machine is taken back."""
+    url = f"{run.stack.environment['RAY_API_SERVER_ADDRESS']}/api/v0/nodes"
+    answer = requests.get(url, headers={"Authorization": f"Bearer {run.stack.secrets['ray']}"}, timeout=10).json()
+    (found,) = (n for n in answer["data"]["result"]["result"] if n["node_name"] == node and n["state"] == "ALIVE")
+    options = f"--node-id {found['node_id']} --reason DRAIN_NODE_REASON_PREEMPTION --reason-message drill"
+    command = [sys.executable, "-m", "ray.scripts.scripts", "drain-node", *options.split()]
+    subprocess.run([*command, f"--deadline-remaining-seconds={seconds}"], check=True, capture_output=True)
 
 
 def kill_driver(run: Run, _: psutil.Process | None) -> None:

@@ -1,5 +1,6 @@
 """Each scenario is one run, the faults that it meets, and what must be true at its end."""
 
+import re
 import signal
 import time
 from collections.abc import Callable
@@ -12,7 +13,7 @@ from benchmarks.drill.faults import MOSAIC_WORKER, NODES, TRAINER, processes
 from benchmarks.drill.run import STEPS_PER_EPOCH, Drill, Run, expect, hash_arrays, variables, wait_for
 from pipelines.jobs.api import job_logs, list_jobs, stop_job
 
-S3_AWAY_SECONDS, MLFLOW_AWAY_SECONDS, DISK_FULL_SECONDS = 60, 300, 15
+S3_AWAY_SECONDS, MLFLOW_AWAY_SECONDS, DISK_FULL_SECONDS, NOTICE_SECONDS = 60, 300, 15, 120
 DRIVER = "pipelines train --job"
 
 
@@ -86,6 +87,21 @@ def quick(drill: Drill) -> None:
     _kill_driver_and_damage(run)
     run.result()
     expect((run.said("Resuming at step"), run.said("is damaged")) == (2, 1), f"It said:\n{run.log.read_text()}")
+    run.verify()
+
+
+def preempted(drill: Drill) -> None:
+    """With checkpoints an hour apart, the notice itself must bring one."""
+    run = Run(drill, "preempted").start("train", "--set", "checkpoint.every_seconds=3600")
+    run.checkpoint_after(0)  # That of the first validation.
+    faults.give_notice(run, NODES[0], NOTICE_SECONDS)
+    said = run.wait_for(lambda: re.search(r"Saving a checkpoint at step (\d+)", run.log.read_text()), "the notice")
+    with run.costing("A preemption notice, and then the node goes", run.checkpoint_after(int(said[1]) - 1)):
+        expect(any(f"{int(said[1]):010}" in entry.path for entry in run.checkpoints()), "The notice saved nothing.")
+        drill.stack.kill(NODES[0])
+        drill.stack.start(NODES[0])
+    run.result()
+    expect(run.said("Resuming at step") == 1 >= run.said("A worker failed"), f"It said:\n{run.log.read_text()}")
     run.verify()
 
 
@@ -217,6 +233,7 @@ SCENARIOS: dict[str, Callable[[Drill], None]] = {
     "trainer": _at_three_moments("trainer", "a trainer", faults.kill_trainer),
     "mosaic": _at_three_moments("mosaic", "a Mosaic worker", faults.kill_mosaic_worker, MOSAIC_WORKER),
     "node": _at_three_moments("node", "a whole node", faults.kill_node),
+    "preempted": preempted,
     "driver": _at_three_moments("driver", "the driver", faults.kill_driver),
     "damaged": damaged_checkpoint,
     "full-disk": full_disk,

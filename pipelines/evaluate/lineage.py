@@ -3,12 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-import numpy as np
-from numpy.typing import NDArray
-
 from pipelines.config.data import DataSettings
 from pipelines.ingest.snapshot import open_snapshot
-from pipelines.ingest.split import Split
+from pipelines.ingest.split import Seen, Split
 from pipelines.progress import say
 from pipelines.references import RUN_ID, find_run, find_version
 from yolo_core.errors import InputError
@@ -38,9 +35,9 @@ def training_data(tags: Mapping[str, str]) -> TrainingData:
     return TrainingData(snapshot.id, snapshot.classes, *snapshot.training_splits(data_settings(tags)))
 
 
-def ancestors_images(*descendants: Mapping[str, str]) -> NDArray[np.bytes_]:
-    """Hashes of the images that any parent, grandparent and so on of these runs was trained on."""
-    hashes = np.zeros(0, np.bytes_)
+def ancestors_images(*descendants: Mapping[str, str]) -> list[Seen]:
+    """The images that any parent, grandparent and so on of these runs was trained on."""
+    seen = []
     visited = {""}
     for tags in descendants:
         while (parent := tags.get(PARENT_TAG, "")) not in visited:
@@ -49,7 +46,7 @@ def ancestors_images(*descendants: Mapping[str, str]) -> NDArray[np.bytes_]:
                 break  # A weights file, which does not say what it was trained on.
             try:
                 tags = find_run(parent).data.tags if RUN_ID.fullmatch(parent) else find_version(parent).tags
-                hashes = np.union1d(hashes, training_data(tags).train.hashes)
+                seen.append(Seen.of(training_data(tags).train))
             except InputError as error:
                 say(f"What {parent} was trained on is no longer known: {error}")
-    return hashes
+    return seen

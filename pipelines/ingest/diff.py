@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pipelines.ingest.fingerprints import label_fingerprints
+from pipelines.ingest.fingerprints import labelled_images
 from pipelines.ingest.snapshot import Snapshot, open_snapshot
+from pipelines.ingest.split import Split
 
 
 @dataclass(frozen=True)
@@ -51,15 +52,21 @@ def diff_snapshots(old: Snapshot | str, new: Snapshot | str) -> Diff:
     )
 
 
+def unchanged_images(
+    split: Split, classes: Sequence[str], earlier: Split, earlier_classes: Sequence[str]
+) -> NDArray[np.bool_]:
+    """Which of `split`'s images are in `earlier` with the same labels."""
+    names = [*classes, *earlier_classes]
+    known = set(labelled_images(earlier, earlier_classes, names))
+    return np.array([image in known for image in labelled_images(split, classes, names)])
+
+
 def _images(snapshot: Snapshot, classes: Sequence[str]) -> dict[str, dict[bytes, _Image]]:
-    numbers = {name: number for number, name in enumerate(classes)}
-    renumbered: NDArray[np.int32] = np.array([numbers[name] for name in snapshot.classes], np.int32)
     splits: dict[str, dict[bytes, _Image]] = {}
     for name in snapshot.splits:
         split, images = snapshot.split(name), splits.setdefault(name, {})
-        labels = label_fingerprints(split, renumbered[split.classes]).tolist()
-        for index, digest in enumerate(split.hashes.tolist()):
-            _add(images, digest, _Image(split.path(index), frozenset([labels[index]])))
+        for index, (digest, labels) in enumerate(labelled_images(split, snapshot.classes, classes)):
+            _add(images, digest, _Image(split.path(index), frozenset([labels])))
     return splits
 
 

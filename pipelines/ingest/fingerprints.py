@@ -1,5 +1,6 @@
 """64-bit hashes of labels, computed over whole columns."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -25,3 +26,10 @@ def label_fingerprints(split: Split, classes: NDArray[np.int32] | None = None) -
     boxes = box_fingerprints(split.boxes, split.classes if classes is None else classes, split.ignored)
     sums = np.concatenate([np.zeros(1, np.uint64), np.cumsum(boxes)])
     return np.diff(sums[split.box_offsets])
+
+
+def labelled_images(split: Split, names: Sequence[str], all_names: Sequence[str]) -> list[tuple[bytes, int]]:
+    """Each image's hash and its labels' fingerprint, which compare across datasets whose classes are in `all_names`."""
+    numbers = {name: number for number, name in enumerate(all_names)}
+    classes = np.array([numbers[name] for name in names], np.int32)[split.classes]
+    return list(zip(split.hashes.tolist(), label_fingerprints(split, classes).tolist(), strict=True))

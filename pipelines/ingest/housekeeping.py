@@ -10,6 +10,7 @@ from pipelines.ingest.catalog import read_part
 from pipelines.ingest.exclusion import collecting
 from pipelines.ingest.shards import stored_shards
 from pipelines.ingest.snapshot import ID_PATTERN, MANIFEST, Snapshot, open_snapshot
+from pipelines.storage.documents import write_document
 from pipelines.storage.location import Entry, Location
 from pipelines.storage.roots import home
 from yolo_core.errors import InputError
@@ -32,8 +33,14 @@ def list_snapshots() -> list[Snapshot]:
     return sorted(snapshots, key=lambda snapshot: snapshot.created)
 
 
+def keep_for_model(name: str, snapshot_id: str) -> None:
+    """The gate needs a version's snapshot for as long as the version, even if its run's folder is deleted."""
+    if re.fullmatch(ID_PATTERN, snapshot_id):
+        write_document(home() / f"models/{name}/{snapshot_id}.json", "kept snapshot", 1, {"snapshot": snapshot_id})
+
+
 def collect_garbage(keep_hours: float = 1.0, *, dry_run: bool = False) -> Collection:
-    """Delete the snapshots that no run or retraining pass names, and the shards that only they needed.
+    """Delete the snapshots that no run, model or retraining pass names, and the shards that only they needed.
 
     What was ingested in the last `keep_hours` stays: a run or an evaluation may be about to use it.
     """
@@ -65,6 +72,8 @@ def collect_garbage(keep_hours: float = 1.0, *, dry_run: bool = False) -> Collec
         if not dry_run:
             for file in garbage:
                 file.location.delete()
+            for folder in ("runs", "shards", "snapshots", "catalogs"):
+                (root / folder).discard_partial_files()
     return Collection(sorted(complete - in_use - recent), sorted(in_use), sorted(recent), sum(f.size for f in garbage))
 
 
@@ -82,7 +91,9 @@ def _is_complete(files: Iterable[Entry]) -> bool:
 def _named_snapshots(root: Location) -> Iterator[str]:
     """Every id anywhere in a record, so that a parent's snapshot, or a record of another version, counts too."""
     records = [entry for entry in (root / "runs").list() if entry.path.endswith("/run.json")]
-    records += [entry for entry in (root / "retrain").list() if entry.path.endswith(".json")]
+    records += [
+        entry for kind in ("retrain", "models") for entry in (root / kind).list() if entry.path.endswith(".json")
+    ]
     for record in records:
         yield from _ids_in(record)
 

@@ -22,7 +22,7 @@ def encode_index(split: Split) -> bytes:
     box_columns = dict(zip(_CORNERS, split.boxes.T, strict=True))
     box_columns |= {"class": split.classes, "ignored": split.ignored.view(np.uint8)}
     image_columns: dict[str, NDArray[Any]] = {"width": split.sizes[:, 0], "height": split.sizes[:, 1]}
-    image_columns |= {"shard": split.shards, "row": split.rows, "tier": split.tiers}
+    image_columns |= {"shard": split.shards, "row": split.rows, "tier": split.tiers, "look": split.looks}
     columns = {
         "hash": pa.Array.from_buffers(pa.binary(_HASH.itemsize), count, [None, hashes]),
         "path": pa.LargeStringArray.from_buffers(count, *paths),
@@ -60,6 +60,9 @@ def read_index(file: Location, root: Location, shard_names: NDArray[np.bytes_]) 
         ignored, paths = np.empty(room, np.bool_), bytearray()
         by_image = {"hash": hashes, "width": sizes[:, 0], "height": sizes[:, 1]}
         by_image |= {"shard": shards, "row": rows, "tier": tiers}
+        looks = np.zeros(images, np.uint64)
+        if "look" in reader.schema_arrow.names:  # The column is optional.
+            by_image["look"] = looks
         by_box = {**dict(zip(_CORNERS, boxes.T, strict=True)), "class": classes, "ignored": ignored}
         image = box = 0
         for group in range(len(groups)):
@@ -79,6 +82,7 @@ def read_index(file: Location, root: Location, shard_names: NDArray[np.bytes_]) 
         root=root,
         shard_names=shard_names,
         hashes=hashes,
+        looks=looks,
         sizes=sizes,
         shards=shards,
         rows=rows,

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from pipelines.ingest.fingerprints import label_fingerprints
 from pipelines.ingest.problems import Kind, Problem
-from pipelines.ingest.sides import USUAL_SPLITS, is_among
+from pipelines.ingest.sides import USUAL_SPLITS, is_among, is_copy
 from pipelines.ingest.source import CheckedSource
 from pipelines.ingest.split import Split, offsets_of
 
@@ -34,7 +34,7 @@ def merge_sources(sources: Sequence[CheckedSource]) -> tuple[list[str], dict[str
     images = _with_used_shards(images, np.concatenate(list(members.values())))
     problems = [problem for source in sources for problem in source.problems] + _similar_classes(classes)
     problems += _repeats_within(images, members, labels)
-    problems += _repeats_across(images, members, np.concatenate([source.looks for source in sources]))
+    problems += _repeats_across(images, members)
     return classes, {name: images.take(rows) for name, rows in members.items()}, problems
 
 
@@ -45,7 +45,7 @@ def _concatenate(sources: Sequence[CheckedSource], classes: Sequence[str]) -> Sp
     numbers = {name: number for number, name in enumerate(classes)}
     renumbered = [np.array([numbers[name] for name in s.class_names], np.int32)[s.images.classes] for s in sources]
     shard_starts = offsets_of([len(part.shard_names) for part in parts]).tolist()
-    plain = ("shard_names", "hashes", "sizes", "rows", "tiers", "path_bytes", "boxes", "ignored")
+    plain = ("shard_names", "hashes", "looks", "sizes", "rows", "tiers", "path_bytes", "boxes", "ignored")
     return Split(
         root=parts[0].root,
         shards=np.concatenate([part.shards + start for part, start in zip(parts, shard_starts, strict=False)]),
@@ -86,7 +86,7 @@ def _repeats_within(images: Split, members: Mapping[str, Rows], labels: NDArray[
     return problems
 
 
-def _repeats_across(images: Split, members: Mapping[str, Rows], looks: NDArray[np.uint64]) -> list[Problem]:
+def _repeats_across(images: Split, members: Mapping[str, Rows]) -> list[Problem]:
     problems: list[Problem] = []
     for name in ("val", "test"):
         trained = members.get("train", members.get("trainval") if name == "test" else None)
@@ -94,16 +94,10 @@ def _repeats_across(images: Split, members: Mapping[str, Rows], looks: NDArray[n
             continue
         rows = members[name]
         same = is_among(images.hashes[rows], images.hashes[trained])
-        alike = ~same & (looks[rows] != 0) & np.isin(looks[rows], looks[trained])
-        shared = "no image is used for both training and validation" if name == "val" else "AP on test is too high"
+        alike = ~same & is_copy(images.looks[rows], images.looks[trained])
         for kind, found, keys, text in (
-            (Kind.SHARED_IMAGE, rows[same], images.hashes, f"in {name}, and for training as {{}}; {shared}"),
-            (
-                Kind.LOOK_ALIKE,
-                rows[alike],
-                looks,
-                f"in {name}, and looks like {{}} in training; kept, so AP may be too high",
-            ),
+            (Kind.SHARED_IMAGE, rows[same], images.hashes, f"in {name}, and for training as {{}}; it is not scored"),
+            (Kind.LOOK_ALIKE, rows[alike], images.looks, f"in {name}, and looks like {{}} in training; not scored"),
         ):
             if len(found):
                 ordered = trained[np.argsort(keys[trained], kind="stable")]

@@ -53,7 +53,7 @@ class PackedImages:
     hashes: NDArray[np.bytes_]
     sizes: NDArray[np.int32]  # (n, 2)
     orientations: NDArray[np.int32]
-    looks: NDArray[np.uint64]  # Likely to survive resizing and recompression; 0 for a blank image.
+    looks: NDArray[np.uint64]
     tiers: NDArray[np.int8]
     shard_names: NDArray[np.bytes_]
     shards: NDArray[np.int32]  # into shard_names
@@ -148,7 +148,7 @@ def _shrink(pixels: NDArray[np.uint8], size: Sequence[int]) -> NDArray[np.uint8]
 
 
 def _look(pixels: NDArray[np.uint8]) -> int:
-    """A perceptual hash: the signs of the 64 lowest frequencies."""
+    """A perceptual hash: the signs of the 64 lowest frequencies. A blank image gives 0."""
     grey = cv2.resize(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), (4 * _LOOK_SIDE, 4 * _LOOK_SIDE))
     grey = cv2.resize(grey, (_LOOK_SIDE, _LOOK_SIDE), interpolation=cv2.INTER_AREA)
     frequencies = cv2.dct(grey.astype(np.float32))[1:9, 1:9]

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 Hashes = NDArray[np.bytes_]
 Mask = NDArray[np.bool_]
 
+MOST_COPIES = 8
 USUAL_SPLITS = ("train", "val", "test", "trainval")
 _FILLER_WORDS = {"obj", "data", "dataset", "set", "split", "images", "img", "labels", "annotations", "coco"}
 _SPLIT_WORDS = {
@@ -46,6 +47,12 @@ def is_among(hashes: Hashes, others: Hashes) -> Mask:
     ordered = np.sort(others, kind="stable")  # An index is sorted already, so this is one pass.
     found: Mask = ordered.take(np.searchsorted(ordered, hashes), mode="clip") == hashes
     return found
+
+
+def is_copy(looks: NDArray[np.uint64], trained: NDArray[np.uint64]) -> Mask:
+    """Which images look like one that is trained on. A look that many share is a fixed camera's scene, not a copy."""
+    known, counts = np.unique(trained[trained != 0], return_counts=True)
+    return np.isin(looks, known[counts <= MOST_COPIES])
 
 
 def choose_sides(train: Hashes, val: Hashes, val_share: float) -> tuple[Mask, Mask]:

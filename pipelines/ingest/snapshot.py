@@ -18,7 +18,7 @@ from pipelines.ingest.problems import Kind
 from pipelines.ingest.report import Report, read_report
 from pipelines.ingest.shards import stored_shards
 from pipelines.ingest.sides import choose_sides, usual_split_name
-from pipelines.ingest.split import Split
+from pipelines.ingest.split import Seen, Split
 from pipelines.progress import say
 from pipelines.storage.documents import encode_document, read_document
 from pipelines.storage.location import Location
@@ -93,8 +93,11 @@ class Snapshot:
         name = name and usual_split_name(name)
         if len(self.splits) == 1 and (name is None or name in self.splits):
             return self.split(next(iter(self.splits)))
-        if self._train_name(settings) in self.splits and name in (None, usual_split_name(settings.val)):
+        train_name = self._train_name(settings)
+        if train_name in self.splits and name in (None, usual_split_name(settings.val)):
             return self._sides(settings)[1]
+        if train_name in self.splits and name == "test" != train_name:
+            return _unseen(self.split(name), self.split(train_name))
         return self.split(name or settings.val)
 
     def report_files(self) -> dict[str, bytes]:
@@ -127,14 +130,28 @@ class Snapshot:
         val = train if val_name == train_name else self.split(val_name)
         in_train, in_val = choose_sides(train.hashes, val.hashes, settings.val_share)
         if in_train.all() and in_val.all():
-            return train, val
+            return train, _unseen(val, train)
         cause = f"{train_name} and {val_name} share images"
         say(
             f"{'There is no validation split' if val is train else f'The splits {cause}'}, "
             f"so {in_train.sum():,} images are for training and {in_val.sum():,} for validation."
         )
-        val = val.take(np.flatnonzero(in_val))
-        return train.take(np.flatnonzero(in_train)), val
+        train = train.take(np.flatnonzero(in_train))
+        return train, _unseen(val.take(np.flatnonzero(in_val)), train)
+
+
+def _unseen(held_out: Split, train: Split) -> Split:
+    """Without the training images, and their resized or recompressed copies, which would flatter a model."""
+    seen = Seen.of(train).includes(held_out)
+    if not seen.any():
+        return held_out
+    if seen.all():
+        raise InputError(
+            f"All {len(seen):,} held-out images are copies of training images, so no score would mean anything. "
+            "Add other images, or hold out a share of the training images with --set data.val=train."
+        )
+    say(f"{seen.sum():,} of {len(seen):,} held-out images are copies of training images, and are not scored.")
+    return held_out.take(np.flatnonzero(~seen))
 
 
 def open_snapshot(snapshot_id: str, root: Location | None = None) -> Snapshot:

@@ -28,7 +28,6 @@ class CheckedSource:
     class_names: list[str]
     images: Split
     """Every image that was looked at; `splits` chooses the usable ones."""
-    looks: NDArray[np.uint64]
     splits: dict[str, NDArray[np.int64]]
     problems: list[Problem]
 
@@ -72,6 +71,7 @@ def check_source(
         root=root,
         shard_names=packed.shard_names,
         hashes=packed.hashes,
+        looks=packed.looks,
         sizes=packed.sizes,
         shards=packed.shards,
         rows=packed.rows,
@@ -86,7 +86,7 @@ def check_source(
     members = {name: np.array(rows, np.int64) for name, rows in dataset.splits.items()}
     splits = {name: rows[usable[rows]] for name, rows in members.items()}
     problems = [problem._replace(file=prefix + problem.file) for problem in problems] if prefix else problems
-    return CheckedSource(labels.class_names, images, packed.looks, splits, problems)
+    return CheckedSource(labels.class_names, images, splits, problems)
 
 
 def _check_labels(tree: Tree, dataset: Dataset, labels: Labels, settings: DataSettings) -> None:

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipelines.ingest.shards import GROUP_ROWS, read_group, shard_location, tier_for
+from pipelines.ingest.sides import is_among, is_copy
 from pipelines.storage.location import Location
 
 Indices = Sequence[int] | NDArray[np.integer[Any]]
@@ -28,6 +29,7 @@ class Split:
     root: Location
     shard_names: NDArray[np.bytes_]  # (shards,)
     hashes: NDArray[np.bytes_]  # (n,) 32 hex digits of the original file's SHA-256
+    looks: NDArray[np.uint64]  # (n,) a hash that is likely to survive resizing and recompression; 0 if there is none
     sizes: NDArray[np.int32]  # (n, 2) upright width, height
     shards: NDArray[np.int32]  # (n,) into shard_names
     rows: NDArray[np.int32]  # (n,) within the shard
@@ -61,6 +63,7 @@ class Split:
         return replace(
             self,
             hashes=self.hashes[chosen],
+            looks=self.looks[chosen],
             sizes=self.sizes[chosen],
             shards=self.shards[chosen],
             rows=self.rows[chosen],
@@ -95,6 +98,21 @@ class Split:
             for fetched in (map if self.root.is_local else pool.map)(fetch, by_group):
                 files.update(fetched)
         return [files[position] for position in range(len(chosen))]
+
+
+@dataclass(frozen=True, eq=False)
+class Seen:
+    """What it takes to recognise a split's images, and their resized or recompressed copies."""
+
+    hashes: NDArray[np.bytes_]
+    looks: NDArray[np.uint64]
+
+    @classmethod
+    def of(cls, split: Split) -> Seen:
+        return cls(split.hashes, split.looks)
+
+    def includes(self, images: Split) -> NDArray[np.bool_]:
+        return is_among(images.hashes, self.hashes) | is_copy(images.looks, self.looks)
 
 
 def offsets_of(counts: Indices | NDArray[np.bool_]) -> NDArray[np.int64]:

@@ -19,6 +19,10 @@ def detect(session: Any, path: str, confidence: float = 0.25, iou: float = 0.45)
     image = cv2.imread(path, cv2.IMREAD_COLOR_RGB)  # OpenCV applies the EXIF orientation.
     if image is None:
         raise SystemExit(f"Cannot read {path} as an image.")
+    stored = cv2.imread(path, cv2.IMREAD_UNCHANGED)
+    if stored is not None and stored.shape == (*image.shape[:2], 4):  # What is transparent becomes white.
+        opacity = stored[..., 3:] / np.iinfo(str(stored.dtype)).max
+        image = np.round(image * opacity + 255 * (1 - opacity)).astype(np.uint8)
 
     size = np.array(image.shape[1::-1])
     scale = model["image_size"] / size.max()

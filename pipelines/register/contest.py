@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from pipelines.evaluate.api import detect_split
 from pipelines.evaluate.classes import labelled_classes, renumber_detections, renumber_truths
 from pipelines.evaluate.lineage import TrainingData, training_data
-from pipelines.ingest.split import Split
+from pipelines.ingest.split import Seen, Split
 from pipelines.references import Version, version_weights
 from pipelines.register.verdicts import ClassComparison, Comparison
 from pipelines.stream.validation import truths
@@ -41,10 +40,10 @@ class Contestant:
 
 
 def compare(
-    champion: Contestant, challenger: Contestant, data: TrainingData, trained_on: NDArray[np.bytes_], resamples: int
+    champion: Contestant, challenger: Contestant, data: TrainingData, trained_on: Sequence[Seen], resamples: int
 ) -> Comparison | None:
-    """Both on the validation images of `data` that are not in `trained_on`; None if those show no shared class."""
-    images = data.val.take(np.flatnonzero(~np.isin(data.val.hashes, trained_on)))
+    """Both on the validation images of `data` that are new to both; None if those show no shared class."""
+    images = data.val.take(np.flatnonzero(~np.any([each.includes(data.val) for each in trained_on], axis=0)))
     labelled = [name for name in labelled_classes(images, data.classes) if name in challenger.classes]
     shared = [name for name in labelled if name in champion.classes]
     if not shared:

@@ -6,6 +6,7 @@ import numpy as np
 
 from pipelines.config.gate import GateSettings
 from pipelines.evaluate.lineage import SNAPSHOT_TAG, ancestors_images
+from pipelines.ingest.split import Seen
 from pipelines.references import Version, find_champion, find_version
 from pipelines.register.champions import move_champion, moves
 from pipelines.register.contest import Contestant, compare
@@ -86,7 +87,7 @@ def _contest(challenger: Contestant, version: Version, settings: GateSettings) -
             "Use the champion's RAYOLO_HOME, or `rayolo models promote`."
         ) from error
     inherited = ancestors_images(version.tags, challenger.version.tags)
-    trained_on = np.concatenate([champion.data.train.hashes, challenger.data.train.hashes, inherited])
+    trained_on = [Seen.of(champion.data.train), Seen.of(challenger.data.train), *inherited]
 
     ours, theirs = challenger.data, champion.data
     current = compare(champion, challenger, ours, trained_on, settings.resamples)

@@ -7,6 +7,8 @@ from pathlib import Path
 from mlflow.entities import Run
 from mlflow.exceptions import MlflowException
 
+from pipelines.evaluate.lineage import SNAPSHOT_TAG
+from pipelines.ingest.housekeeping import keep_for_model
 from pipelines.references import CHECKSUM_TAG, all_versions, find_run, run_weights
 from pipelines.register.packaging import save_model
 from pipelines.register.turns import turn_at
@@ -31,6 +33,7 @@ def register_run(name: str, run_id: str) -> int:
         tags = {key: value for key, value in run.data.tags.items() if key.startswith("rayolo.")}
         tags |= {f"rayolo.{key}": str(value) for key, value in run.data.metrics.items() if key in ("ap", "ap50")}
         tags[CHECKSUM_TAG] = checksum
+        keep_for_model(name, tags.get(SNAPSHOT_TAG, ""))
         model_id = _log_model(run, weights)
         return int(client().create_model_version(name, f"models:/{model_id}", run_id, tags, model_id=model_id).version)
 

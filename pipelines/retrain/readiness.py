@@ -4,12 +4,11 @@ import numpy as np
 
 from pipelines.config.job import Job
 from pipelines.evaluate.lineage import training_data
-from pipelines.ingest.diff import diff_snapshots
+from pipelines.ingest.diff import diff_snapshots, unchanged_images
 from pipelines.ingest.snapshot import Snapshot
 from pipelines.references import Version
 from pipelines.retrain.attempts import Attempt
 from pipelines.retrain.outcomes import Outcome
-from pipelines.train.assignment import unchanged_images
 
 
 def reason_to_stop(job: Job, snapshot: Snapshot, last: Attempt | None, champion: Version | None) -> Outcome | None:

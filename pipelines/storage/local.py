@@ -6,10 +6,12 @@ import fcntl
 import hashlib
 import os
 import stat
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import BinaryIO
 
 from pipelines.storage.location import Entry, Location, StorageUnavailable
@@ -17,6 +19,7 @@ from yolo_core.errors import InputError
 
 # Locks and half-written files carry this prefix, and listings hide them.
 _PRIVATE = ".rayolo-"
+_LONGEST_WRITE_SECONDS = 3600
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +60,7 @@ class LocalLocation(Location):
             # Datasets are often put together from links, so follow them, but not in a circle.
             if any(f"{seen}/".startswith(f"{real.rstrip('/')}/") for seen in above):
                 continue
-            with suppress(FileNotFoundError), folder._explained(), _opened_folder(real) as descriptor:
+            with suppress(FileNotFoundError), folder._explained(), _opened_folder(folder.path) as descriptor:
                 # Through a descriptor, each stat resolves one name instead of the whole path.
                 for child in list(os.scandir(descriptor)):
                     try:
@@ -102,6 +105,12 @@ class LocalLocation(Location):
     def delete(self) -> None:
         with suppress(FileNotFoundError), self._explained():
             os.unlink(self.path)
+
+    def discard_partial_files(self) -> None:
+        for file in Path(self.path).rglob(_PRIVATE + "[0-9a-f]" * 32):
+            with suppress(FileNotFoundError):
+                if file.stat().st_mtime < time.time() - _LONGEST_WRITE_SECONDS:
+                    file.unlink()
 
     def read_versioned(self) -> tuple[bytes, str]:
         data = self.read()

@@ -79,6 +79,10 @@ class Location(ABC):
         """Remove the file, if it is there."""
 
     @abstractmethod
+    def discard_partial_files(self) -> None:
+        """Remove what killed writers left below this folder."""
+
+    @abstractmethod
     def read_versioned(self) -> tuple[bytes, str]:
         """The content, and the version that `write_if` takes (a listing's may differ)."""
 

@@ -89,6 +89,9 @@ class S3Location(Location):
     def delete(self) -> None:
         request(str(self), lambda s3: s3.delete_object(Bucket=self.bucket, Key=self.key))
 
+    def discard_partial_files(self) -> None:
+        """S3 keeps nothing of an upload that was cut short."""
+
     def read_versioned(self) -> tuple[bytes, str]:
         return self._get()
 

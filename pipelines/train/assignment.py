@@ -1,13 +1,11 @@
 """From a job and a snapshot to the workers' assignment. Whatever is wrong with them is said here, before Ray starts."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from pipelines.config.job import DEFAULT_MODEL, Job
-from pipelines.ingest.fingerprints import label_fingerprints
+from pipelines.ingest.diff import unchanged_images
 from pipelines.ingest.snapshot import Snapshot, open_snapshot
 from pipelines.ingest.split import Split
 from pipelines.progress import say
@@ -51,20 +49,6 @@ def assign(
         old = unchanged_images(train, snapshot.classes, parent.training_splits(job.data)[0], parent.classes)
         order = EpochOrder.of(train.groups, job.seed, old, replay.old_per_new)
     return Assignment(job, folder, _with_head(config, job, train), first_weights, train, val, order)
-
-
-def unchanged_images(
-    split: Split, classes: Sequence[str], earlier: Split, earlier_classes: Sequence[str]
-) -> NDArray[np.bool_]:
-    """Which of `split`'s images are in `earlier` with the same labels, their classes compared by name."""
-    numbers = {name: number for number, name in enumerate(dict.fromkeys([*classes, *earlier_classes]))}
-
-    def labelled(images: Split, names: Sequence[str]) -> list[tuple[bytes, int]]:
-        renumbered = np.array([numbers[name] for name in names], np.int32)[images.classes]
-        return list(zip(images.hashes.tolist(), label_fingerprints(images, renumbered).tolist(), strict=True))
-
-    known = set(labelled(earlier, earlier_classes))
-    return np.array([image in known for image in labelled(split, classes)])
 
 
 def _with_head(config: ModelConfig, job: Job, train: Split) -> ModelConfig:

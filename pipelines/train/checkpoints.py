@@ -19,6 +19,7 @@ from yolo_core.errors import RunError
 
 FORMAT_VERSION = 1
 RETRY_SECONDS = 5
+REMINDER_SECONDS = 20
 PATIENCE_SECONDS = 600
 
 
@@ -97,12 +98,15 @@ class CheckpointWriter:
             self._changed.notify_all()
 
     def flush(self) -> None:
+        deadline = time.monotonic() + PATIENCE_SECONDS
         with self._changed:
-            if not self._changed.wait_for(lambda: self._pending is None, PATIENCE_SECONDS):
-                raise RunError(
-                    f"No checkpoint could be written for {PATIENCE_SECONDS} s: {self._fault}. "
-                    "Mend that and run the same command to resume."
-                )
+            while not self._changed.wait_for(lambda: self._pending is None, min(REMINDER_SECONDS, PATIENCE_SECONDS)):
+                if time.monotonic() >= deadline:
+                    raise RunError(
+                        f"No checkpoint could be written for {PATIENCE_SECONDS} s: {self._fault} "
+                        "Mend that and run the same command to resume."
+                    )
+                self._notify(f"Waiting for storage to take the last checkpoint. {self._fault or ''}".rstrip())
 
     def _work(self) -> None:
         while True:

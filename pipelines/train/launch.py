@@ -11,6 +11,7 @@ from typing import Any
 
 import ray
 from ray.train.backend import Backend, BackendConfig
+from ray.train.v2._internal.exceptions import WorkerHealthCheckFailedError
 from ray.train.v2._internal.execution.callback import ControllerCallback
 from ray.train.v2.api.callback import UserCallback
 from ray.train.v2.api.config import FailureConfig, RunConfig, ScalingConfig
@@ -46,12 +47,25 @@ class _Reporter(ControllerCallback, UserCallback):  # type: ignore[misc]
 
     def __init__(self, mailbox: Mailbox) -> None:
         self._mailbox = mailbox
+        self._errors: list[Exception] = []
 
     def after_controller_start(self, train_run_context: Any) -> None:
         self._mailbox.owns(ray.get_runtime_context().current_actor)
 
     def after_exception(self, run_context: Any, worker_exceptions: dict[int, Exception]) -> None:
-        self._mailbox.post(Restarting(str(next(iter(worker_exceptions.values()))).strip()))
+        """While a preemption is waited out, Ray reports the same errors at every poll."""
+        self._errors = list(worker_exceptions.values())
+
+    def before_controller_execute_failure_decision(self, failure_decision: Any) -> None:
+        if self._errors:  # With none, the workers are only waiting for resources.
+            self._mailbox.post(Restarting(_cause(self._errors)))
+        self._errors = []
+
+
+def _cause(errors: list[Exception]) -> str:
+    """When one worker dies, the others fail in the middle of an exchange with it. That is no news."""
+    lost = any(isinstance(e, WorkerHealthCheckFailedError) or "Connection closed by peer" in str(e) for e in errors)
+    return "its process or its node was lost" if lost else str(errors[0]).strip()
 
 
 def scaling(job: Job) -> ScalingConfig:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from statistics import median
 from typing import TypeVar
 
 from pipelines.train.state import Progress, Row
@@ -72,13 +73,15 @@ class Meter:
         self._step, self._seconds, self._losses = self._progress.step, dict(self._progress.seconds), [0.0] * 3
 
 
-def time_report(seconds: dict[str, float]) -> str:
-    total = sum(seconds.values())
+def time_report(progress: Progress) -> str:
+    seconds, total = progress.seconds, sum(progress.seconds.values())
     parts = ", ".join(f"{words} {seconds[stage] / total:.0%}" for stage, words in STAGES.items())
     report = f"The workers took {total:.0f} s: {parts}."
-    if seconds["data"] > DATA_LIMITED_SHARE * total:
-        report += (
-            "\nData was the limit. Give each training worker more CPU cores, or add CPU nodes and raise "
-            "resources.mosaic_workers, and keep RAYOLO_HOME in the cluster's region."
-        )
-    return report
+    if seconds["data"] <= DATA_LIMITED_SHARE * total:
+        return report
+    if median(row.get("data_wait_share", 0) for row in progress.history) <= DATA_LIMITED_SHARE / 2:
+        return f"{report}\nThe wait came in a few long stalls, as when storage or a node is away."
+    return (
+        f"{report}\nData was the limit. Give each training worker more CPU cores, or add CPU nodes and raise "
+        "resources.mosaic_workers, and keep RAYOLO_HOME in the cluster's region."
+    )

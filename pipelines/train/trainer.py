@@ -95,6 +95,8 @@ class Trainer:
         if check:
             self.last_preemption_check = now
             self.preempted = ray.train.get_preemption_info() is not None
+            if self.preempted:
+                self._notify(f"A node is about to be taken away. Saving a checkpoint at step {self.progress.step:,}.")
         return bool(save) or (bool(check) and self.preempted), bool(stop)
 
     def _row(self) -> Row:

@@ -37,6 +37,18 @@ def test_collection_keeps_what_runs_and_retraining_name(data, in_s3, request, mo
     assert other.ingest().split("train").read([0]) == [(other.root / "images/z.jpg").read()]
 
 
+def test_collection_removes_what_a_killed_writer_left_but_not_a_write_under_way(home):
+    folder = home / "runs/pets/key/checkpoints"
+    folder.mkdir(parents=True)
+    old, new, lock = (folder / f".rayolo-{name}" for name in ("a" * 32, "b" * 32, "lock"))
+    for file in (old, new, lock):
+        file.touch()
+    for file in (old, lock):
+        os.utime(file, (0, 0))
+    collect_garbage(0)
+    assert set(folder.iterdir()) == {new, lock}
+
+
 def test_ingesting_again_counts_as_use(data):
     snapshot = data.yolo("a").ingest()
     for entry in storage_home().list():

@@ -128,7 +128,25 @@ def test_a_leak_is_reported_and_never_scored(data):
     }
     train, val = snapshot.training_splits(DataSettings())
     assert paths(train) == {"images/train/b.jpg", "images/train/c.jpg"}
-    assert paths(val) == paths(snapshot.evaluation_split("valid")) == {"images/val/resaved.jpg", "images/val/own.jpg"}
+    assert paths(val) == paths(snapshot.evaluation_split("valid")) == {"images/val/own.jpg"}
+
+
+def test_copies_of_training_images_are_not_scored_in_a_test_split_either(data):
+    data.yolo(["train/a", "train/b", "val/c", "test/copy", "test/resaved", "test/own"])
+    data.write({"images/train/a.jpg": data.picture(1), "images/test/copy.jpg": data.picture(1)})
+    data.write({"images/train/b.jpg": data.picture(2), "images/test/resaved.jpg": data.picture(2, quality=60)})
+    assert paths(data.ingest().evaluation_split("test")) == {"images/test/own.jpg"}
+
+
+@pytest.mark.parametrize(("frames", "scored"), [(8, False), (9, True)])
+def test_a_look_that_many_training_images_share_is_a_scene_and_no_copy(data, frames, scored):
+    names = [*(f"train/{frame}" for frame in range(frames)), "val/frame"]
+    data.yolo(names).write({f"images/{name}.jpg": data.picture(2, quality=80 + n) for n, name in enumerate(names)})
+    if scored:
+        assert paths(data.ingest().evaluation_split()) == {"images/val/frame.jpg"}
+    else:
+        with pytest.raises(InputError, match="All 1 held-out images are copies"):
+            data.ingest().evaluation_split()
 
 
 hash_sets = st.sets(st.binary(min_size=16, max_size=16).map(lambda data: data.hex().encode()), min_size=2, max_size=8)

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 from pipelines.pull.api import pull
 from pipelines.pull.onnx_export import DecodedNetwork, check_against_torch
@@ -107,11 +108,15 @@ def test_darknet_weights_are_converted_with_their_names_and_cfg(tmp_path):
         pull(tmp_path / "w.weights", tmp_path / "model", darknet_names=tmp_path / "obj.names")
 
 
-def test_onnx_gives_the_detectors_boxes_on_oblong_and_rotated_photos(exported, photo, tmp_path):
+def test_onnx_gives_the_detectors_boxes_on_oblong_rotated_and_transparent_photos(exported, photo, tmp_path):
     paths = []
     for width, height, orientation in [(500, 281, 1), (333, 700, 1), (640, 360, 6), (90, 50, 8), (400, 300, 3)]:
         paths.append(str(tmp_path / f"{width}.jpg"))
         Path(paths[-1]).write_bytes(photo(width, height, seed=width, orientation=orientation))
+    with Image.open(paths[0]) as faded:
+        faded.putalpha(Image.linear_gradient("L").resize(faded.size).point(lambda value: 255 * (value > 128)))
+        faded.save(tmp_path / "faded.png")
+    paths.append(str(tmp_path / "faded.png"))
     script = subprocess.run([sys.executable, exported / "predict_onnx.py", *paths], capture_output=True, check=True)
     detector = Detector.load(exported)
     for found, expected in zip(json.loads(script.stdout).values(), detector(paths), strict=True):

@@ -91,3 +91,13 @@ def test_an_underscore_in_a_name_is_no_wildcard(studio):
     register(studio.run(studio.dataset(), studio.weights()), f"{studio.name}x1.0", gate=None)
     with pytest.raises(InputError, match="No model is registered"):
         model_history(f"{studio.name}_1.0")
+
+
+def test_a_version_keeps_its_snapshot_with_no_run_folder(studio):
+    from pipelines.ingest.api import ingest
+    from pipelines.ingest.housekeeping import collect_garbage
+
+    snapshot = ingest(studio.dataset(train=range(3)))
+    assert snapshot.id in collect_garbage(0, dry_run=True).removed
+    studio.submit(snapshot, studio.weights())
+    assert snapshot.id in collect_garbage(0, dry_run=True).in_use

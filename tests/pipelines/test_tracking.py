@@ -1,0 +1,24 @@
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+
+
+def test_a_store_that_an_older_mlflow_made_is_copied_and_then_upgraded(home):
+    from alembic import command
+    from mlflow.store.db.utils import _get_alembic_config
+    from mlflow.store.tracking.dbmodels.initial_models import Base
+    from sqlalchemy import create_engine
+
+    home.mkdir()
+    uri = f"sqlite:///{home}/mlflow.db"
+    Base.metadata.create_all(create_engine(uri))
+    command.upgrade(_get_alembic_config(uri), "+30")
+    with closing(sqlite3.connect(home / "mlflow.db")) as database, database:
+        database.execute("INSERT INTO registered_models (name) VALUES ('kept')")
+        (old,) = database.execute("SELECT version_num FROM alembic_version").fetchone()
+
+    code = "from pipelines.tracking import client; print(client().get_registered_model('kept').name)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "kept\n"
+    with closing(sqlite3.connect(home / f"mlflow-{old}.db")) as copy:
+        assert copy.execute("SELECT version_num FROM alembic_version").fetchall() == [(old,)]
