@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
+from unittest.mock import DEFAULT, patch
 
 from yolo_core.errors import InputError, RunError
 
@@ -21,6 +22,9 @@ _PRIVATE = {
     "RAY_enable_metrics_collection": "0",
     "RAY_task_events_report_interval_ms": "0",
 }
+# `ray.init` has no switch for these. A private Ray neither grows nor shows its logs, and even with no dashboard the
+# API server would ask the cloud metadata addresses where it is.
+_UNNEEDED_SERVICES: dict[str, Any] = dict.fromkeys(("start_api_server", "start_monitor", "start_log_monitor"), DEFAULT)
 
 
 def import_ray() -> None:
@@ -75,7 +79,7 @@ def _connect(address: str) -> None:
     # Notices such as a worker's death are printed on stdout whatever `log_to_driver` says.
     ray._private.worker.print_to_stdstream = _log_notice
     try:
-        with redirect_stdout(sys.stderr):
+        with redirect_stdout(sys.stderr), patch.multiple("ray._private.node.Node", **_UNNEEDED_SERVICES):
             ray.init(address, log_to_driver=False, logging_level=logging.ERROR, **options)  # type: ignore[arg-type]
     except ConnectionError as error:
         raise RunError(f"No Ray cluster answers at RAY_ADDRESS={address}: {error}") from error

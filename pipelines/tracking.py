@@ -33,7 +33,11 @@ def describe_failure(error: BaseException) -> str | None:
     """What to say of an error from MLflow or its database, less the URI's password; None for any other error."""
     if type(error).__module__.partition(".")[0] not in ("mlflow", "sqlalchemy", "alembic"):
         return None
-    text = re.sub(r"(?<=://)[^/@\s]*@", "", f"MLflow at {tracking_uri()} failed: {error}")
+    import requests
+
+    silent = isinstance(error.__context__, requests.ConnectionError | requests.Timeout)
+    cause = f"it does not answer ({type(error.__context__).__name__})." if silent else error
+    text = re.sub(r"(?<=://)[^/@\s]*@", "", f"MLflow at {tracking_uri()} failed: {cause}")
     return text.splitlines()[0][:400]
 
 
@@ -49,6 +53,7 @@ def serve_ui(port: int) -> None:
     """Become MLflow's UI server, unless the store is a server already."""
     if tracking_uri().startswith("http"):
         return
+    say("It takes a few seconds to start, and runs until Ctrl-C.")
     # Through the environment, since a command line, and a password in it, is public.
     settings = {"MLFLOW_BACKEND_STORE_URI": tracking_uri(), "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     options = ["--host", "127.0.0.1", "--port", str(port), "--workers", "1", "--no-serve-artifacts"]

@@ -152,7 +152,7 @@ def mlflow_away_at_the_end(drill: Drill) -> None:
         run.result(exit_code=1)
     finally:
         drill.stack.start("mlflow")
-    expect(run.said("The same command will register the model") == 1, "It did not say what to do next.")
+    expect(run.said("the same command will register the model") == 1, "It did not say what to do next.")
     began = time.monotonic()
     run.start().result()
     run.faults.append(("MLflow dead at the end: the same command, once it is back", time.monotonic() - began, 0))

@@ -1,5 +1,7 @@
 """The `rayolo` command, and how its failures reach the user."""
 
+import atexit
+import gc
 import sys
 
 import typer
@@ -19,6 +21,9 @@ for commands in (training, datasets, models, inference, jobs, retrain, schedule)
 
 
 def main() -> None:
+    # Looking for cycles among the objects of torch, Ray and MLflow is a quarter of their import, and most of an exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="rayolo")
     except (InputError, RunError) as error:

@@ -54,6 +54,7 @@ def check(cluster: "Connection", job: Job, command: str) -> Checked:
             Path(str(home())).mkdir(parents=True, exist_ok=True)
             markers = [cleanup.enter_context(tempfile.NamedTemporaryFile(dir=str(home()), prefix=".probe-")).name]
         variables = [HOME, *filter(None, [webhook])]
+        say("Checking the job against the cluster's nodes.")
         facts = ask(cluster, Question([r.name for r in requirements], sources + markers, variables))
 
     check_versions(facts, requirements)

@@ -93,7 +93,7 @@ def register(run_id: str, name: str | None = None, *, gate: GateSettings | None 
 
     The name defaults to the one that the run was trained under.
     """
-    from pipelines.register.gate import gate as run_gate  # These load torch.
+    from pipelines.register.gate import gate as run_gate
     from pipelines.register.versions import register_run
 
     name = check_name(name if name is not None else client().get_experiment(find_run(run_id).info.experiment_id).name)

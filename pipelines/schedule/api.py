@@ -5,10 +5,6 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from pipelines.config.job import Job
-from pipelines.jobs.api import portable_settings
-from pipelines.jobs.checks import check
-from pipelines.jobs.connection import ClusterUnreachable, Connection, cluster_address
-from pipelines.jobs.weights import local_weights, with_stored_weights
 from pipelines.progress import say
 from pipelines.schedule.store import Schedule, read_schedule, schedule_file, schedule_files, server_is_alive
 from pipelines.schedule.times import next_time
@@ -18,6 +14,12 @@ from yolo_core.errors import InputError
 
 def add_schedule(job: Job, cron: str, timezone: str = "UTC", *, replace: bool = False) -> Schedule:
     """Store a copy of the job, and of its weights if they are local, to be retrained at the cron times."""
+    # These import Ray, which listing and removing do without.
+    from pipelines.jobs.api import portable_settings
+    from pipelines.jobs.checks import check
+    from pipelines.jobs.connection import ClusterUnreachable, Connection, cluster_address
+    from pipelines.jobs.weights import local_weights, with_stored_weights
+
     now, file = datetime.now(UTC), schedule_file(job.name)
     next_time(cron, timezone, now)
     weights = local_weights(job)

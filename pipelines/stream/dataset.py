@@ -11,6 +11,7 @@ import ray
 from numpy.typing import NDArray
 from ray.data import ExecutionResources, TaskPoolStrategy
 from ray.data._internal.execution.execution_callback import ExecutionCallback
+from ray.data._internal.stats import get_or_create_stats_actor
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from pipelines.storage.location import StorageUnavailable
@@ -31,6 +32,17 @@ class _Paced(ExecutionCallback):
     def on_execution_step(self, executor: object) -> None:
         time.sleep(max(0.0, self._last + SECONDS_BETWEEN_SCHEDULING - time.monotonic()))
         self._last = time.monotonic()
+
+
+def warm_up() -> None:
+    """Have the processes that a stream needs do their imports now, while the caller does its own."""
+    get_or_create_stats_actor()
+    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
+    ray.remote(_load_this_module).options(num_cpus=0, scheduling_strategy=here).remote()
+
+
+def _load_this_module() -> None:
+    """Unpickling it does that."""
 
 
 def stream_batches(feed: Feed, first_step: int, tasks: int, cpus_per_task: float = 1) -> Iterator[Batch]:

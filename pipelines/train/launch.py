@@ -6,16 +6,10 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager
-from typing import Any
+from contextlib import closing, contextmanager
 
 import ray
-from ray.train.backend import Backend, BackendConfig
-from ray.train.v2._internal.exceptions import WorkerHealthCheckFailedError
-from ray.train.v2._internal.execution.callback import ControllerCallback
-from ray.train.v2.api.callback import UserCallback
 from ray.train.v2.api.config import FailureConfig, RunConfig, ScalingConfig
-from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
 from pipelines.allocator import ALLOCATOR
 from pipelines.cluster import log_folder
@@ -23,49 +17,13 @@ from pipelines.config.job import Job
 from pipelines.progress import say
 from pipelines.train.follow import follow
 from pipelines.train.mailbox import Mailbox
-from pipelines.train.state import Assignment, Ended, Event, Restarting, Row, Stopped
+from pipelines.train.ray_train import Reporter, SharedGpus, StreamingTrainer
+from pipelines.train.state import Assignment, Ended, Event, Row, Stopped
 from pipelines.train.worker import work
 from yolo_core.errors import RunError
 
 POLL_SECONDS = 0.25
 SECONDS_BEFORE_EXPLAINING_A_WAIT = 30
-
-
-class _SharedGpus(BackendConfig):
-    """The workers form their own process group; NCCL still needs each to see its node's other GPUs."""
-
-    class _Backend(Backend):
-        share_cuda_visible_devices = True
-
-    @property
-    def backend_cls(self) -> type[Backend]:
-        return self._Backend
-
-
-class _Reporter(ControllerCallback, UserCallback):  # type: ignore[misc]
-    """Runs in Ray's controller, to which the driver has no other line."""
-
-    def __init__(self, mailbox: Mailbox) -> None:
-        self._mailbox = mailbox
-        self._errors: list[Exception] = []
-
-    def after_controller_start(self, train_run_context: Any) -> None:
-        self._mailbox.owns(ray.get_runtime_context().current_actor)
-
-    def after_exception(self, run_context: Any, worker_exceptions: dict[int, Exception]) -> None:
-        """While a preemption is waited out, Ray reports the same errors at every poll."""
-        self._errors = list(worker_exceptions.values())
-
-    def before_controller_execute_failure_decision(self, failure_decision: Any) -> None:
-        if self._errors:  # With none, the workers are only waiting for resources.
-            self._mailbox.post(Restarting(_cause(self._errors)))
-        self._errors = []
-
-
-def _cause(errors: list[Exception]) -> str:
-    """When one worker dies, the others fail in the middle of an exchange with it. That is no news."""
-    lost = any(isinstance(e, WorkerHealthCheckFailedError) or "Connection closed by peer" in str(e) for e in errors)
-    return "its process or its node was lost" if lost else str(errors[0]).strip()
 
 
 def scaling(job: Job) -> ScalingConfig:
@@ -84,23 +42,21 @@ def fit(assignment: Assignment, log: Callable[[list[Row]], None], lease_lost: th
     """Train to the end, from the newest checkpoint, through lost workers and nodes."""
     mailbox, resources = Mailbox(), scaling(assignment.job)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch, _stop_requests() as stop:
-        trainer = DataParallelTrainer(
+        trainer = StreamingTrainer(
             work,
             train_loop_config={"assignment": ray.put(assignment), "mailbox": mailbox},
-            backend_config=_SharedGpus(),
+            backend_config=SharedGpus(),
             scaling_config=resources,
             run_config=RunConfig(  # type: ignore[arg-type]
                 storage_path=scratch,  # Only Ray's own records: checkpoints go to the run's folder.
                 failure_config=FailureConfig(max_failures=-1),
                 worker_runtime_env={"env_vars": ALLOCATOR},
-                callbacks=[_Reporter(mailbox)],
+                callbacks=[Reporter(mailbox)],
             ),
         )
-        try:
+        with trainer.claiming_resources(f"{assignment.job.name}-{assignment.folder.location.name}"), closing(mailbox):
             events = _events(mailbox, _in_background(trainer.fit), stop, lease_lost, resources)
             ended = follow(events, assignment.job.checkpoint.max_restarts, log)
-        finally:
-            mailbox.close()
     if ended.detections is None:
         raise Stopped(f"Stopped at step {ended.progress.step} of {ended.progress.steps}. The same command resumes.")
     return ended

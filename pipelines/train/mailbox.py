@@ -13,13 +13,16 @@ class _Box:
         self.events: list[bytes] = []
         self.stopping = False
         self.controller: Any = None
+        self.group: Any = None
 
-    def own(self, controller: Any) -> None:
-        self.controller = controller
+    def own(self, controller: Any, group: Any) -> None:
+        self.controller, self.group = controller, group
 
     def close(self) -> None:
         if self.controller is not None:
             ray.kill(self.controller)
+        if self.group is not None:
+            ray.util.remove_placement_group(self.group)
 
     def post(self, event: bytes) -> bool:
         self.events.append(event)
@@ -50,10 +53,10 @@ class Mailbox:
     def collect(self, *, stop: bool) -> list[Any]:
         return [ray.cloudpickle.loads(event) for event in ray.get(self._box.collect.remote(stop))]
 
-    def owns(self, controller: Any) -> None:
-        ray.get(self._box.own.remote(controller))
+    def owns(self, controller: Any, placement_group: Any = None) -> None:
+        ray.get(self._box.own.remote(controller, placement_group))
 
     def close(self) -> None:
-        """End Ray Train's controller, and with it any workers that are left."""
+        """End Ray Train's controller, and with it any workers that are left, and free their resources."""
         ray.get(self._box.close.remote())
         ray.kill(self._box)

@@ -5,12 +5,14 @@ from typing import Any
 import ray
 
 from pipelines.storage.location import StorageUnavailable
+from pipelines.stream.dataset import warm_up
 from pipelines.train.mailbox import Mailbox
 from pipelines.train.state import Failed
 from yolo_core.errors import InputError, RunError
 
 
 def work(config: dict[str, Any]) -> None:
+    warm_up()
     # Imported here because the driver and Ray's controller also load this module, and need no torch.
     import torch
 

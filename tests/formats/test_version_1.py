@@ -6,6 +6,8 @@ The weights repeat a short pattern, so that they compress.
 
 import json
 import sqlite3
+import subprocess
+import sys
 import tarfile
 from contextlib import closing
 from pathlib import Path
@@ -69,6 +71,17 @@ def test_the_champion_predicts_through_mlflow_and_pulls_as_it_did(stored, tmp_pa
     model = mlflow.pyfunc.load_model("models:/shapes@champion")
     (found,) = model.predict({"image": [(stored / IMAGE).read_bytes()]}, {"max_detections": 3}).itertuples()
     assert_as_recorded(stored, found.boxes, found.scores, found.class_ids)
+
+
+@pytest.mark.parametrize(
+    "command", ["pull shapes --output again", "schedule list", "train --job job.yaml", "retrain --job job.yaml"]
+)
+def test_commands_with_nothing_to_compute_import_neither_torch_nor_ray(stored, tmp_path, command):
+    (tmp_path / "job.yaml").write_text(job(stored, seed=0).model_dump_json(exclude_unset=True))
+    arguments = [sys.executable, "-X", "importtime", "-m", "pipelines", *command.split()]
+    done = subprocess.run(arguments, cwd=tmp_path, capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert imported & {"typer", "torch", "ray"} == {"typer"}
 
 
 def test_the_history_and_the_verdicts_read(stored):

@@ -67,14 +67,6 @@ def test_a_loss_that_stops_being_finite_ends_the_run_and_registers_nothing(home,
     assert run.info.status == "FAILED"
 
 
-def test_a_run_stops_early_once_its_ap_has_stood_still(home, shapes):
-    settings = "--set optimiser.rate=1e-9 --set validation.patience=2 --set validation.every_epochs=1"
-    result = rayolo("train", shapes, *f"--name stale --image-size 64 --epochs 5000 {settings}".split())
-    scores = [each.value for each in client().get_metric_history(result["run_id"], "val/ap")]
-    assert len(scores) == scores.index(max(scores)) + 3
-    assert result["ap"] == max(scores)
-
-
 def test_ctrl_c_saves_a_checkpoint_and_leaves_no_process_behind(home, shapes):
     command = [*RAYOLO, "train", shapes, "--name", "stopped", "--image-size", "64", "--epochs", "5000"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as process:

@@ -21,4 +21,6 @@ def fused_copy(network: Network) -> Network:
                 conv.weight, None, norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
             )
             unit.norm = nn.Identity()
+        if isinstance(unit, nn.SiLU | nn.Mish):
+            unit.inplace = True  # The values are still in the cache, and no gradient needs them.
     return fused

@@ -5,6 +5,7 @@ import pytest
 from pipelines.config.gate import GateSettings
 from pipelines.references import find_version
 from pipelines.register import gate as gate_module
+from pipelines.register import judging
 from pipelines.register.api import promote, rollback
 from pipelines.register.gate import gate
 from pipelines.register.versions import register_run
@@ -145,14 +146,14 @@ def test_a_champion_that_arrives_during_judging_has_to_be_beaten_too(studio, mon
     data = studio.dataset()
     studio.submit(data, studio.weights(blur=0.3))
     best = register_run(studio.name, studio.run(data, studio.weights()))
-    judge = gate_module._judge
+    judge = judging.judge
 
     def judge_while_somebody_promotes(*arguments):
         if studio.champion != best:
             promote(f"{studio.name}/{best}")
         return judge(*arguments)
 
-    monkeypatch.setattr(gate_module, "_judge", judge_while_somebody_promotes)
+    monkeypatch.setattr(judging, "judge", judge_while_somebody_promotes)
     verdict = studio.submit(data, studio.weights(blur=0.15))
 
     assert (verdict.promoted, verdict.champion, studio.champion) == (False, best, best)

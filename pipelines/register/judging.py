@@ -1,0 +1,64 @@
+"""Whether a version deserves to be the champion."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pipelines.config.gate import GateSettings
+from pipelines.evaluate.lineage import SNAPSHOT_TAG, ancestors_images
+from pipelines.ingest.split import Seen
+from pipelines.references import Version
+from pipelines.register.contest import Contestant, compare
+from pipelines.register.packaging import prediction_failure
+from pipelines.register.rules import BY_HAND, decide
+from pipelines.register.verdicts import Verdict
+from pipelines.register.versions import AP_TAG
+from yolo_core.errors import InputError
+
+
+def judge(version: Version, champion: Version | None, settings: GateSettings) -> Verdict:
+    challenger = Contestant(version)
+    ap = _own_ap(challenger)
+    if ap < settings.min_ap:
+        verdict = Verdict(False, f"Its AP of {ap:.3f} is below gate.min_ap ({settings.min_ap}): it learned nothing.")
+    elif champion is None:
+        verdict = Verdict(True, f"There was no champion, and its AP is {ap:.3f}.")
+    else:
+        verdict = _contest(challenger, champion, settings)
+    if verdict.promoted and (failure := prediction_failure(version.uri)):
+        verdict = replace(verdict, promoted=False, reason=f"The registered model cannot predict. {failure}")
+    return replace(verdict, champion=champion.number if champion else None)
+
+
+def _own_ap(challenger: Contestant) -> float:
+    """What its run measured. A run that was stopped may not have logged it."""
+    if AP_TAG in challenger.version.tags:
+        return float(challenger.version.tags[AP_TAG])
+    data = challenger.data
+    return challenger.match(data.val, data.classes, data.classes).scores().ap
+
+
+def _contest(challenger: Contestant, version: Version, settings: GateSettings) -> Verdict:
+    if SNAPSHOT_TAG not in version.tags:
+        return Verdict(False, f"The champion, {version.uri}, was not trained by rayolo. {BY_HAND}")
+    try:
+        champion = Contestant(version)
+    except InputError as error:
+        # No verdict is recorded, so the same command finishes the job once the snapshot is in reach.
+        raise InputError(
+            f"{challenger.version.uri} cannot be compared with the champion, {version.uri}. {error} "
+            "Use the champion's RAYOLO_HOME, or `rayolo models promote`."
+        ) from error
+    inherited = ancestors_images(version.tags, challenger.version.tags)
+    trained_on = [Seen.of(champion.data.train), Seen.of(challenger.data.train), *inherited]
+
+    ours, theirs = challenger.data, champion.data
+    current = compare(champion, challenger, ours, trained_on, settings.resamples)
+    same_data = ours.snapshot == theirs.snapshot and np.array_equal(ours.val.hashes, theirs.val.hashes)
+    earlier = None if same_data else compare(champion, challenger, theirs, trained_on, settings.resamples)
+    if current is None or (earlier is None and not same_data):
+        whose = "Its" if current is None else "The champion's"
+        reason = f"{whose} validation images, less those that either was trained on, show no class that both know."
+        return Verdict(False, f"{reason} {BY_HAND}", current=current, earlier=earlier)
+    lost = [name for name in champion.classes if name not in challenger.classes]
+    return Verdict(*decide(current, earlier, lost, settings), current=current, earlier=earlier)

@@ -1,0 +1,43 @@
+"""The config and the format version in a model file's metadata, which can be read without torch."""
+
+import json
+from dataclasses import asdict
+
+from yolo_core.errors import InputError
+from yolo_core.models.config import ModelConfig, as_anchors
+
+FORMAT_VERSION = 1
+HEADER_START = 8
+# One key, because safetensors writes several in a random order, and equal models should be equal files.
+_METADATA_KEY = "rayolo.model"
+
+
+def metadata_of(config: ModelConfig) -> dict[str, str]:
+    return {_METADATA_KEY: json.dumps({"version": FORMAT_VERSION, **asdict(config)})}
+
+
+def read_config(data: bytes) -> ModelConfig:
+    header_size = int.from_bytes(data[:HEADER_START], "little")
+    metadata = json.loads(data[HEADER_START : HEADER_START + header_size]).get("__metadata__") or {}
+    if _METADATA_KEY not in metadata:
+        raise InputError(
+            "it is a safetensors file, but not a rayolo model. Use a run's best.safetensors, or the "
+            "model.safetensors that `rayolo pull` writes."
+        )
+    try:
+        stored = json.loads(metadata[_METADATA_KEY])
+        if stored["version"] > FORMAT_VERSION:
+            raise InputError(
+                f"its format is version {stored['version']}, and this rayolo reads up to {FORMAT_VERSION}. "
+                "Upgrade rayolo."
+            )
+        return ModelConfig(
+            preset=stored["preset"],
+            classes=tuple(stored["classes"]),
+            image_size=stored["image_size"],
+            anchors=as_anchors(stored["anchors"]),
+            centre_scales=tuple(stored["centre_scales"]),
+            size_decoding=stored["size_decoding"],
+        )
+    except (KeyError, TypeError, ValueError, RecursionError) as error:
+        raise InputError(f"the description of its model is damaged ({error!r}).") from error
