@@ -28,7 +28,6 @@ def parts(seeds: int) -> dict[str, Callable[[stages.Bench], Iterator[stages.Resu
     found = {stage.__name__: stage for stage in (stages.step, stages.stream, stages.inference, stages.start_up)}
     for name, race in accuracy.RACES.items():
         found[name] = partial(accuracy.race, entry=race, seeds=seeds, plot=PAGE.with_name(f"time-to-ap-{name}.png"))
-        found[f"{name}_epochs"] = partial(accuracy.same_epochs, entry=race)
     return found
 
 

@@ -30,10 +30,11 @@ class Race:
     weights: str | None
     peer_epochs: dict[str, int]
     our_epochs: int
+    also_two_workers: bool = False
 
 
 RACES = {
-    "bccd": Race("bccd", None, {"YOLOv5": 60, "Ultralytics": 40}, our_epochs=9),
+    "bccd": Race("bccd", None, {"YOLOv5": 60, "Ultralytics": 40}, our_epochs=9, also_two_workers=True),
     "aquarium": Race("aquarium", "yolov5n/yolov5n.pt", {"YOLOv5": 30}, our_epochs=7),
 }
 
@@ -63,24 +64,30 @@ def race(bench: Bench, entry: Race, seeds: int, plot: Path) -> Iterator[Result]:
     first_step = statistics.median(each.first_step for each in ours)
     yield Result(f"command to first step, `{entry.dataset}`", f"{first_step:.1f} s", "", "", "15 s")
 
+    best = max(peers, key=lambda name: peers[name].ap)
+    ap = _ours(bench, entry, entry.peer_epochs[best], 0).ap
+    work = f"AP after {entry.peer_epochs[best]} epochs, `{entry.dataset}`"
+    yield Result(work, f"{ap:.3f}", f"{best} {to_beat:.3f}", f"{ap - to_beat:+.3f}", "+0.03")
 
-def same_epochs(bench: Bench, entry: Race) -> Iterator[Result]:
-    epochs = entry.peer_epochs["YOLOv5"]
-    ours, peer = _ours(bench, entry, epochs, 0), _peer(bench, entry, "YOLOv5", epochs)
-    work = f"AP after {epochs} epochs, `{entry.dataset}`"
-    yield Result(work, f"{ours.ap:.3f}", f"YOLOv5 {peer.ap:.3f}", f"{ours.ap - peer.ap:+.3f}", "+0.03")
+    if entry.also_two_workers:
+        two = [_ours(bench, entry, entry.our_epochs, seed, workers=2).ap for seed in range(seeds)]
+        gain = statistics.mean(two) - statistics.mean(each.ap for each in ours)
+        work = f"AP with 2 workers, `{entry.dataset}`, {entry.our_epochs} epochs"
+        yield Result(work, ", ".join(f"{ap:.3f}" for ap in two), "", f"{gain:+.3f} on one worker's mean", "no worse")
 
 
 def _score(bench: Bench, entry: Race, detections: list[list[list[float]]]) -> float:
     snapshot = ingest(bench.data / entry.dataset)
-    return pycocotools_ap(snapshot.split(TRAINING_SPLITS[entry.dataset][1]), len(snapshot.classes), detections)
+    ap = pycocotools_ap(snapshot.split(TRAINING_SPLITS[entry.dataset][1]), len(snapshot.classes), detections)
+    print(f"{entry.dataset}: AP {ap:.4f}", flush=True)
+    return ap
 
 
-def _ours(bench: Bench, entry: Race, epochs: int, seed: int) -> Finish:
+def _ours(bench: Bench, entry: Race, epochs: int, seed: int, workers: int = 1) -> Finish:
     train, val = TRAINING_SPLITS[entry.dataset]
     options = f"--name race --image-size {SIZE} --batch-size {BATCH} --epochs {epochs} --seed {seed} --json"
     command = [*RAYOLO, "train", bench.data / entry.dataset, *options.split()]
-    command += ["--set", f"data.train={train}", "--set", f"data.val={val}"]
+    command += ["--workers", workers, "--set", f"data.train={train}", "--set", f"data.val={val}"]
     command += ["--weights", bench.data / entry.weights] if entry.weights else []
     cold = {name: value for name, value in os.environ.items() if name != "GLIBC_TUNABLES"}
     cold["RAYOLO_HOME"] = str(bench.fresh_folder())
@@ -103,12 +110,7 @@ def _ours(bench: Bench, entry: Race, epochs: int, seed: int) -> Finish:
     return Finish(seconds, _score(bench, entry, rows), first_step)
 
 
-_finished: dict[tuple[str, str], Finish] = {}
-
-
 def _peer(bench: Bench, entry: Race, peer: str, epochs: int) -> Finish:
-    if (entry.dataset, peer) in _finished:
-        return _finished[entry.dataset, peer]
     data, runs = bench.peer_copy(entry.dataset, *TRAINING_SPLITS[entry.dataset]), bench.fresh_folder()
     start = time.perf_counter()
     if peer == "YOLOv5":
@@ -125,8 +127,7 @@ def _peer(bench: Bench, entry: Race, peer: str, epochs: int) -> Finish:
     detections = bench.peers.stage("detect", peer=peer.lower(), weights=best, images=images, size=SIZE)
     rows = csv.DictReader((runs / "run/results.csv").read_text().splitlines(), skipinitialspace=True)
     curve = [float(row.get("metrics/mAP_0.5:0.95") or row["metrics/mAP50-95(B)"]) for row in rows]
-    _finished[entry.dataset, peer] = Finish(seconds, _score(bench, entry, detections), curve=curve)
-    return _finished[entry.dataset, peer]
+    return Finish(seconds, _score(bench, entry, detections), curve=curve)
 
 
 def _plot(entry: Race, ours: list[Finish], peers: dict[str, Finish], file: Path) -> None:

@@ -99,15 +99,17 @@ def loader(peer: str, data: str, size: int, cached: bool, seconds: float) -> flo
 
 
 def yolov5_validate(weights: str, data: str, size: int) -> dict[str, float]:
-    """Images a second through reading, the network, NMS and scoring, on its second run."""
+    """Images a second through reading, the network, NMS and scoring, at the better of its default batch and of 4."""
     from yolov5 import val
 
     use_every_core()
-    for _ in range(2):
+    images, rates = len(list(Path(yaml.safe_load(Path(data).read_text())["val"]).iterdir())), []
+    options = {"imgsz": size, "device": "cpu", "plots": False, "project": Path(data).parent}
+    for batch in (4, 32, 4):  # The first also writes its cache of labels.
         start = time.perf_counter()
-        scores = val.run(data=data, weights=weights, imgsz=size, device="cpu", plots=False, project=Path(data).parent)
-    images = len(list(Path(yaml.safe_load(Path(data).read_text())["val"]).iterdir()))
-    return {"rate": images / (time.perf_counter() - start), "ap": float(scores[0][3])}
+        scores = val.run(data=data, weights=weights, batch_size=batch, **options)
+        rates.append(images / (time.perf_counter() - start))
+    return {"rate": max(rates), "ap": float(scores[0][3])}
 
 
 def yolov5_predict(weights: str, images: list[str], size: int) -> float:

@@ -1,6 +1,7 @@
 """One rank's ordered stream of batches for the rest of the run, through Ray Data."""
 
 import time
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -72,6 +73,7 @@ def _dataset(
     budget = 2 * (tasks + 1) * feed.plan.window_steps * batch_bytes
     context.execution_options.resource_limits = ExecutionResources.for_limits(object_store_memory=budget)
     here = ray.get_runtime_context().get_node_id()
+    warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")  # Retries have no named parameter yet.
     dataset: ray.data.Dataset = plan.map_batches(
         _make_window,
         fn_args=(shared, first_step),
