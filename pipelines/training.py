@@ -153,5 +153,6 @@ def _register(job: Job, run_id: str) -> tuple[int, Verdict]:
     from pipelines.register.gate import gate
     from pipelines.register.versions import register_run
 
+    say("Registering the model, and putting it through the gate.")
     number = register_run(job.name, run_id)
     return number, gate(job.name, number, job.gate)

@@ -30,6 +30,7 @@ def submit(
     """Run a job on the Ray cluster at RAY_ADDRESS, follow its log, and exit with its result."""
     from pipelines.config.loading import load_job
     from pipelines.jobs import api
+    from pipelines.jobs.states import without_result
     from pipelines.progress import say
 
     job_id = api.submit(load_job(job, overrides or []), retrain=retrain)
@@ -37,7 +38,7 @@ def submit(
         emit(as_json, {"job_id": job_id}, job_id)
         return
     say(f"Submitted {job_id}. Ctrl-C leaves it running; `rayolo jobs stop {job_id}` stops it.")
-    state = api.follow_job(job_id)
+    state = api.follow_job(job_id, lambda text: sys.stderr.write(without_result(text)))
     emit(as_json, {**(state.result or {}), "job_id": job_id, "status": state.status}, *_describe(state))
     if state.status == "died":
         say("A schedule server will start it again. With none, submit it again and it resumes.")
@@ -51,8 +52,8 @@ def list_(as_json: JsonFlag = False) -> None:
     from pipelines.jobs.api import list_jobs
 
     states = list_jobs()
-    rows = [(state.id, state.command, state.status, state.started or "") for state in states]
-    text = table(("job", "command", "status", "started"), rows) if rows else "No jobs."
+    rows = [(state.id, state.command, state.status, (state.started or "")[:16].replace("T", " ")) for state in states]
+    text = table(("job", "command", "status", "started (UTC)"), rows) if rows else "No jobs."
     emit(as_json, {"jobs": [asdict(state) for state in states]}, text)
 
 
@@ -91,4 +92,6 @@ def stop(job_id: JobId, as_json: JsonFlag = False) -> None:
 def _describe(state: "JobState") -> list[str]:
     facts = {key: value for key, value in (state.result or {}).items() if isinstance(value, str | int | float)}
     lines = [f"{key}: {value:.3f}" if isinstance(value, float) else f"{key}: {value}" for key, value in facts.items()]
+    if verdict := (state.result or {}).get("verdict"):
+        lines.append(f"{'promoted' if verdict['promoted'] else 'rejected'}: {verdict['reason']}")
     return [f"{state.id}: {state.status}. {state.detail}".rstrip(), *lines]

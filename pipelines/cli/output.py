@@ -1,6 +1,7 @@
 """What commands print on stdout: text for people, or one JSON document."""
 
 import json
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -19,7 +20,8 @@ def emit(as_json: bool, document: Mapping[str, Any] | Sequence[Any], *text: "Ren
         return
     from rich.console import Console
 
-    console = Console(markup=False, highlight=False, emoji=False)
+    # In a file or a pipe each row stays on one line.
+    console = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 10_000)
     for piece in text:
         console.print(piece, soft_wrap=isinstance(piece, str))
 
@@ -29,6 +31,7 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> "Renderab
     from rich.text import Text
 
     result = Table(*(Column(Text(header), overflow="fold") for header in headers), box=None, pad_edge=False)
+    result.columns[0].no_wrap = True  # A name or an id, which people copy.
     for row in rows:
         result.add_row(*(Text(f"{cell:.3f}" if isinstance(cell, float) else str(cell)) for cell in row))
     return result

@@ -40,7 +40,7 @@ def state_of(details: "JobDetails", log: str = "") -> JobState:
     if status == "failed" and details.driver_exit_code not in _OWN_EXIT_CODES:
         status = "died"
     result = last_result(log)
-    lines = [line.strip() for line in log.splitlines() if line.strip() and not line.startswith(RESULT_PREFIX)]
+    lines = [line.strip() for line in without_result(log).splitlines() if line.strip()]
     if status in ("pending", "died"):
         detail = (details.message or "").partition(", last available logs")[0].strip()
     else:
@@ -56,6 +56,10 @@ def state_of(details: "JobDetails", log: str = "") -> JobState:
 def result_line(result: dict[str, Any]) -> str:
     """Ray keeps nothing of a job but its log and its exit code, so a result is a line of the log."""
     return RESULT_PREFIX + json.dumps(result)
+
+
+def without_result(log: str) -> str:
+    return "".join(line for line in log.splitlines(keepends=True) if not line.startswith(RESULT_PREFIX))
 
 
 def last_result(log: str) -> dict[str, Any] | None:

@@ -110,6 +110,16 @@ def test_missed_times_make_one_pass_which_outlives_its_driver(drill):
     remove_schedule("early")
 
 
+def test_the_server_tells_the_webhook_of_a_pass_that_could_not_start(drill, webhook, tmp_path):
+    job = Job(name="gone", source=tmp_path / "gone", retrain={"webhook_variable": "HOOK"})
+    with variables(RAY_ADDRESS="", RAY_API_SERVER_ADDRESS=""):
+        add_schedule(job, "0 3 * * *")
+    assert not serve_once(datetime.now(UTC) + timedelta(days=1))
+    remove_schedule("gone")
+    (told,) = webhook.received
+    assert (told["name"], told["outcome"]) == ("gone", "failed") and "no such folder" in told["reason"]
+
+
 def test_no_secret_is_left_in_a_log_a_run_a_model_or_a_job_record(drill, unbroken):
     assert places_holding(drill, [PLANTED, *drill.stack.secrets.values()]) == []
     # The search does reach each kind of place.

@@ -1,8 +1,6 @@
 """Passes over real storage, MLflow and the gate. Only the fitting is replaced, by weights of a chosen quality."""
 
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from typer.testing import CliRunner
@@ -133,25 +131,6 @@ def test_two_passes_at_once_train_once(loop):
     others = []
     loop.while_training = lambda: others.append(loop().outcome)
     assert (loop().outcome, others, len(loop.trained)) == ("promoted", ["busy"], 1)
-
-
-@pytest.fixture
-def webhook(monkeypatch):
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            server.received.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.send_response(server.status)
-            self.end_headers()
-
-        def log_message(self, *_):
-            pass
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.received, server.status = [], 200
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        monkeypatch.setenv("HOOK", f"http://127.0.0.1:{server.server_port}/secret-token")
-        yield server
-        server.shutdown()
 
 
 def test_the_webhook_hears_every_outcome_and_its_url_is_never_shown(loop, webhook, capsys):
