@@ -24,7 +24,7 @@ from pipelines.storage.location import Location
 from pipelines.storage.roots import home, locate
 from yolo_core.errors import InputError
 
-_MEMO_FORMAT = ("ingest-memo", 1)
+_MEMO_FORMAT = ("ingest-memo", 2)
 
 
 def ingest(
@@ -45,7 +45,9 @@ def ingest(
         raise InputError("No source was given. Name a dataset's folder, file or s3:// URL.")
     trees = [Tree(location, root) for location in locations]
     reading = settings.model_dump(exclude={"train", "val", "val_share"})
-    request = json.dumps([RULES_VERSION, list(map(str, locations)), reading, hold_unlabelled, known and known.id])
+    request = json.dumps(
+        [RULES_VERSION, _MEMO_FORMAT, list(map(str, locations)), reading, hold_unlabelled, known and known.id]
+    )
     memo = root / f"catalogs/memos/{hashlib.sha256(request.encode()).hexdigest()[:20]}.json"
     with ingesting(root):
         snapshot = _if_unchanged(memo, trees, root)

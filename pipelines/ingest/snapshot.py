@@ -6,7 +6,7 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
@@ -190,6 +190,7 @@ def write_snapshot(root: Location, classes: Sequence[str], splits: Mapping[str, 
     snapshot_id = content_id(classes, splits)
     folder = root / f"snapshots/{snapshot_id}"
     shard_names = [name.decode() for name in next(iter(splits.values())).shard_names]
+    created = datetime.now(UTC).isoformat(timespec="milliseconds")
     try:
         replaced = (folder / MANIFEST).read_versioned()[1]
     except FileNotFoundError:
@@ -199,9 +200,14 @@ def write_snapshot(root: Location, classes: Sequence[str], splits: Mapping[str, 
         # Other shards serve as well as ours, unless somebody has deleted them.
         others = set(existing.shard_names) - set(shard_names)
         if not others or others <= stored_shards(root):
-            return existing
+            stored = {name: existing.split(name) for name in splits}
+            if all(stored[name].looks.any() or not split.looks.any() for name, split in splits.items()):
+                return existing
+            # Indexes without perceptual hashes gain them. The rest stays, since it decides a run's order of images.
+            splits = {name: replace(stored[name], looks=split.looks) for name, split in splits.items()}
+            shard_names, created = list(existing.shard_names), existing.created
     manifest: dict[str, Any] = {
-        "created": datetime.now(UTC).isoformat(timespec="milliseconds"),
+        "created": created,
         "classes": list(classes),
         "splits": {name: {"images": len(s), "boxes": len(s.boxes)} for name, s in splits.items()},
         "indexes": {},

@@ -30,14 +30,17 @@ SNAPSHOT = "5829e72993a1007c9ccd"
 IMAGE = "shapes/images/val/00000.jpg"
 
 
-@pytest.fixture(scope="module")
-def unpacked(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("version-1")
+def unpack(folder):
     with tarfile.open(Path(__file__).with_name("version-1.tar.xz")) as archive:
         archive.extractall(folder, filter="data")
     with closing(sqlite3.connect(folder / "home/mlflow.db")) as database:
         database.executescript((folder / "mlflow.sql").read_text().replace(WRITTEN_IN, str(folder)))
     return folder
+
+
+@pytest.fixture(scope="module")
+def unpacked(tmp_path_factory):
+    return unpack(tmp_path_factory.mktemp("version-1"))
 
 
 @pytest.fixture
@@ -98,6 +101,17 @@ def test_the_history_and_the_verdicts_read(stored):
 def test_the_same_job_finds_its_snapshot_and_its_finished_run(stored):
     result = rayolo.train(job(stored, seed=1))
     assert (result.snapshot, result.model_uri, result.ap50) == (SNAPSHOT, "models:/shapes/2", 0.75)
+
+
+def test_the_snapshot_gains_perceptual_hashes_and_keeps_all_else(tmp_path, monkeypatch):
+    unpack(tmp_path)
+    monkeypatch.setenv("RAYOLO_HOME", str(tmp_path / "home"))
+    before = rayolo.open_snapshot(SNAPSHOT).split("train")
+    assert rayolo.ingest(tmp_path / "shapes").id == SNAPSHOT
+    after = rayolo.open_snapshot(SNAPSHOT).split("train")
+    assert not before.looks.any() and after.looks.all()
+    assert (after.boxes == before.boxes).all() and after.read(range(4)) == before.read(range(4))
+    assert (after.groups == before.groups).all()
 
 
 def test_the_unfinished_run_gets_each_parameters_momentum_back(stored):
