@@ -10,7 +10,7 @@ import os
 import shutil
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
-from itertools import chain, product
+from itertools import chain
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
@@ -83,12 +83,13 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     data = parser.parse_args().data.absolute()
     usual = {"name": "recipe", "source": data / "aquarium", "image_size": 320, "batch_size": 16, "epochs": 18}
-    columns = list(product((None, data / "yolov5n/yolov5n.pt"), ("muon", "sgd")))
+    starts = (None, data / "yolov5n/yolov5n.pt")
+    columns = [{"weights": start, "optimiser": {"recipe": recipe}} for start in starts for recipe in ("muon", "sgd")]
     with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
         os.environ["RAYOLO_HOME"] = f"{scratch}/home"
         rows = {}
         for name, changes in cases(data, Path(scratch)).items():
-            jobs = [Job(**usual | changes | {"weights": w, "optimiser": {"recipe": recipe}}) for w, recipe in columns]
+            jobs = [Job.model_validate(usual | changes | column) for column in columns]
             ingest(jobs[0].source)
             rows[name] = [pool.submit(last_ap, job) for job in jobs]
         print("| change | from scratch | with `sgd` | from `yolov5n.pt` | with `sgd` |\n|---|---|---|---|---|")

@@ -32,7 +32,7 @@ class SharedGpus(BackendConfig):
         return self._Backend
 
 
-class _NoShards(WorkerGroupCallback):  # type: ignore[misc]
+class _NoShards(WorkerGroupCallback):
     def before_init_train_context(self, workers: list[Any]) -> dict[str, list[None]]:
         return {"dataset_shard_provider": [None] * len(workers)}
 
