@@ -38,15 +38,13 @@ def main() -> None:
             while run.poll() is None:
                 samples.append(megabytes(run))
                 time.sleep(SECONDS_BETWEEN_SAMPLES)
-        if run.returncode:
-            sys.exit("The run failed.")
         raylet = Path(scratch, "ray/session_latest/logs/raylet.out").read_text()
     spills = re.findall(r"Spilled \d+ MiB", raylet)
     fifth = len(samples) // 5
     levels = [statistics.median(samples[part * fifth : (part + 1) * fifth]) for part in range(5)]
     print(f"Median MB by fifth of the run: {', '.join(f'{level:,.0f}' for level in levels)}. Peak {max(samples):,.0f}.")
     print(f"It took {(time.monotonic() - start) / 60:.0f} minutes. Spilled: {spills[-1] if spills else 'nothing'}.")
-    if spills or levels[-1] > MOST_GROWTH * levels[1]:
+    if run.returncode or spills or levels[-1] > MOST_GROWTH * levels[1]:
         sys.exit("The check failed.")
 
 

@@ -87,6 +87,7 @@ def quick(drill: Drill) -> None:
     _kill_driver_and_damage(run)
     run.result()
     expect((run.said("Resuming at step"), run.said("is damaged")) == (2, 1), f"It said:\n{run.log.read_text()}")
+    expect(run.said("its process or its node was lost") == 1, f"It said:\n{run.log.read_text()}")
     run.verify()
 
 

@@ -14,7 +14,6 @@ from ray.train.v2._internal.callbacks.datasets import DatasetsCallback
 from ray.train.v2._internal.callbacks.placement_group_callback import PlacementGroupCleanerCallback
 from ray.train.v2._internal.exceptions import WorkerHealthCheckFailedError
 from ray.train.v2._internal.execution.callback import ControllerCallback, WorkerGroupCallback
-from ray.train.v2.api.callback import UserCallback
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
 from pipelines.train.mailbox import Mailbox
@@ -59,7 +58,7 @@ class StreamingTrainer(DataParallelTrainer):
             ray.wait([coordinator.cancel_request.remote(f"train-{name}")], timeout=5)
 
 
-class Reporter(ControllerCallback, WorkerGroupCallback, UserCallback):  # type: ignore[misc]
+class Reporter(ControllerCallback, WorkerGroupCallback):
     """Runs in Ray's controller, to which the driver has no other line."""
 
     def __init__(self, mailbox: Mailbox) -> None:
@@ -73,9 +72,9 @@ class Reporter(ControllerCallback, WorkerGroupCallback, UserCallback):  # type: 
         group = worker_group.get_worker_group_state().placement_group_handle.placement_group
         self._mailbox.owns(ray.get_runtime_context().current_actor, group)
 
-    def after_exception(self, run_context: Any, worker_exceptions: dict[int, Exception]) -> None:
+    def after_worker_group_poll_status(self, worker_group_status: Any) -> None:
         """While a preemption is waited out, Ray reports the same errors at every poll."""
-        self._errors = list(worker_exceptions.values())
+        self._errors = list(worker_group_status.errors.values()) or self._errors
 
     def before_controller_execute_failure_decision(self, failure_decision: Any) -> None:
         if self._errors:  # With none, the workers are only waiting for resources.
