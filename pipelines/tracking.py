@@ -4,6 +4,7 @@ import functools
 import os
 import re
 import shutil
+import socket
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -53,11 +54,16 @@ def serve_ui(port: int) -> None:
     """Become MLflow's UI server, unless the store is a server already."""
     if tracking_uri().startswith("http"):
         return
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except (OSError, OverflowError) as error:
+        raise InputError(f"Port {port} cannot be used ({error}). Choose another with --port.") from None
     say("It takes a few seconds to start, and runs until Ctrl-C.")
     # Through the environment, since a command line, and a password in it, is public.
     settings = {"MLFLOW_BACKEND_STORE_URI": tracking_uri(), "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    settings |= {"PYTHONWARNINGS": "ignore", "MLFLOW_LOGGING_LEVEL": "CRITICAL"}
     options = ["--host", "127.0.0.1", "--port", str(port), "--workers", "1", "--no-serve-artifacts"]
-    options += ["--uvicorn-opts", "--no-access-log --log-level error"]
+    options += ["--uvicorn-opts", "--no-access-log --log-level critical"]  # Or Ctrl-C prints a traceback.
     os.execve(sys.executable, [sys.executable, "-m", "mlflow", "server", *options], {**os.environ, **settings})
 
 

@@ -1,7 +1,13 @@
+import socket
 import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+
+import pytest
+
+from pipelines.tracking import serve_ui
+from yolo_core.errors import InputError
 
 
 def test_a_store_that_an_older_mlflow_made_is_copied_and_then_upgraded(home):
@@ -22,3 +28,8 @@ def test_a_store_that_an_older_mlflow_made_is_copied_and_then_upgraded(home):
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "kept\n"
     with closing(sqlite3.connect(home / f"mlflow-{old}.db")) as copy:
         assert copy.execute("SELECT version_num FROM alembic_version").fetchall() == [(old,)]
+
+
+def test_the_ui_names_a_port_that_is_taken(home):
+    with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(InputError, match="another with --port"):
+        serve_ui(taken.getsockname()[1])
