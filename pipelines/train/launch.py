@@ -51,7 +51,7 @@ def fit(assignment: Assignment, log: Callable[[list[Row]], None], lease_lost: th
                 storage_path=scratch,  # Only Ray's own records: checkpoints go to the run's folder.
                 failure_config=FailureConfig(max_failures=-1),
                 worker_runtime_env={"env_vars": ALLOCATOR},
-                callbacks=[Reporter(mailbox)],
+                callbacks=[Reporter(mailbox)],  # type: ignore[list-item]
             ),
         )
         with trainer.claiming_resources(f"{assignment.job.name}-{assignment.folder.location.name}"), closing(mailbox):
