@@ -56,8 +56,8 @@ def serve_ui(port: int) -> None:
         return
     try:
         socket.create_server(("127.0.0.1", port)).close()
-    except (OSError, OverflowError) as error:
-        raise InputError(f"Port {port} cannot be used ({error}). Choose another with --port.") from None
+    except (OSError, OverflowError):
+        raise InputError(f"Port {port} is taken or not allowed. Choose another with --port.") from None
     say("It takes a few seconds to start, and runs until Ctrl-C.")
     # Through the environment, since a command line, and a password in it, is public.
     settings = {"MLFLOW_BACKEND_STORE_URI": tracking_uri(), "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
