@@ -30,6 +30,7 @@ HOME, TRACKING = "RAYOLO_HOME", "MLFLOW_TRACKING_URI"
 PROBE_SECONDS = 180
 # Trainers exchange tensors and Arrow blocks, and their results must not depend on which node ran them.
 SAME_ON_EVERY_NODE = ("torch", "pyarrow")
+FOR_CPU_TRAINING = ("numba",)
 
 
 @dataclass(frozen=True)
@@ -57,13 +58,14 @@ def check(cluster: "Connection", job: Job, command: str) -> Checked:
         say("Checking the job against the cluster's nodes.")
         facts = ask(cluster, Question([r.name for r in requirements], sources + markers, variables))
 
-    check_versions(facts, requirements)
+    job = with_device(job, facts)
+    check_versions(facts, needed_by(job, requirements))
     check_sources(facts, sources)
     check_gpus(facts, job)
     if webhook and webhook not in facts.variables:
         raise InputError(f"retrain.webhook_variable is {webhook}, which the head node does not have. Set it there.")
     home_is_shared = all(marker in node.paths for marker in markers for node in facts.nodes)
-    return Checked(with_device(job, facts), job_environment(facts, home_is_shared))
+    return Checked(job, job_environment(facts, home_is_shared))
 
 
 def ask(cluster: "Connection", question: Question) -> Facts:
@@ -85,6 +87,10 @@ def ask(cluster: "Connection", question: Question) -> Facts:
             f"be 3.11 or newer, with the libraries of infra/Dockerfile. {details.message}"
         )
     return Facts.parse(answer)
+
+
+def needed_by(job: Job, requirements: list[Requirement]) -> list[Requirement]:
+    return [each for each in requirements if not (job.resources.gpu and each.name in FOR_CPU_TRAINING)]
 
 
 def check_versions(facts: Facts, requirements: list[Requirement]) -> None:

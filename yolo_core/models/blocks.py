@@ -20,15 +20,14 @@ _ACTIVATIONS: dict[Activation, Callable[[], nn.Module]] = {
 }
 
 
-def join(parts: list[Tensor]) -> Tensor:
-    """Concatenate by channel."""
-    if parts[0].is_cpu and not torch.compiler.is_compiling():
-        # Each part's gradient is a strided slice of the whole, on which the CPU's activation kernels
-        # cannot use vector instructions. A dense copy costs far less than it saves.
-        for part in parts:
-            if part.requires_grad:
-                part.register_hook(lambda gradient: gradient.contiguous(memory_format=torch.channels_last))
-    return torch.cat(parts, 1)
+def _activated(features: Tensor, norm: nn.Module, activation: nn.Module) -> Tensor:
+    fusable = norm.training and features.is_cpu and features.dtype in (torch.float32, torch.bfloat16)
+    if fusable and isinstance(norm, nn.BatchNorm2d) and not torch.compiler.is_compiling():
+        from yolo_core.models.cpu_norm import normalise_and_activate  # Predicting does not need Numba.
+
+        return normalise_and_activate(features, norm, activation)
+    activated: Tensor = activation(norm(features))
+    return activated
 
 
 @dataclass(frozen=True)
@@ -55,8 +54,7 @@ class ConvUnit(nn.Module):
         self.activation = style.make_activation()
 
     def forward(self, features: Tensor) -> Tensor:
-        activated: Tensor = self.activation(self.norm(self.conv(features)))
-        return activated
+        return _activated(self.conv(features), self.norm, self.activation)
 
 
 class Focus(ConvUnit):
@@ -98,7 +96,7 @@ class C3(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         branches = [self.bottlenecks(self.main(features)), self.bypass(features)]
-        merged: Tensor = self.merge(join(branches))
+        merged: Tensor = self.merge(torch.cat(branches, 1))
         return merged
 
 
@@ -116,7 +114,7 @@ class BottleneckCSP(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         branches = [self.transition(self.bottlenecks(self.main(features))), self.bypass(features)]
-        merged: Tensor = self.merge(self.activation(self.norm(join(branches))))
+        merged: Tensor = self.merge(_activated(torch.cat(branches, 1), self.norm, self.activation))
         return merged
 
 
@@ -131,7 +129,7 @@ class DarknetCSP(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         branches = [self.transition(self.bottlenecks(self.main(features))), self.bypass(features)]
-        merged: Tensor = self.merge(join(branches))
+        merged: Tensor = self.merge(torch.cat(branches, 1))
         return merged
 
 
@@ -145,7 +143,7 @@ class TinyCSP(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         first = self.first(features[:, self.first.conv.in_channels :])
-        merged: Tensor = self.merge(join([self.second(first), first]))
+        merged: Tensor = self.merge(torch.cat([self.second(first), first], 1))
         return merged
 
 
@@ -162,5 +160,5 @@ class SPP(nn.Module):
         pyramid = [self.reduce(features)]
         for _ in range(3):
             pyramid.append(functional.max_pool2d(pyramid[-1], 5, stride=1, padding=2))
-        merged: Tensor = self.merge(join(pyramid[::-1] if self.widest_first else pyramid))
+        merged: Tensor = self.merge(torch.cat(pyramid[::-1] if self.widest_first else pyramid, 1))
         return merged

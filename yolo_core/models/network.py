@@ -55,7 +55,7 @@ class Network(nn.Module):
             parts = [outputs[source] for source in sources]
             if previous not in self._needed_later:
                 del outputs[previous]
-            outputs[previous + 1] = layer(blocks.join(parts) if len(parts) > 1 else parts[0])
+            outputs[previous + 1] = layer(torch.cat(parts, 1) if len(parts) > 1 else parts[0])
         per_cell = (self.config.anchors_per_level, 5 + len(self.config.classes))
         return [
             head(outputs[tap]).permute(0, 2, 3, 1).unflatten(3, per_cell)

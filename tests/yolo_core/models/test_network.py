@@ -70,14 +70,6 @@ def test_chained_pools_equal_spp(widest_first, sizes):
     assert torch.equal(block(features), block.merge(torch.cat(pools, 1)))
 
 
-def test_join_has_the_gradients_of_a_concatenation():
-    first, second = torch.rand(2, 3, 4, 5, requires_grad=True), torch.rand(2, 2, 4, 5, requires_grad=True)
-    weights = torch.rand(2, 5, 4, 5)
-    (blocks.join([2 * first, 3 * second]) * weights).sum().backward()
-    assert torch.equal(first.grad, 2 * weights[:, :3])
-    assert torch.equal(second.grad, 3 * weights[:, 3:])
-
-
 def test_heads_start_at_the_priors():
     head = Network(default_config("yolov5n", names(3), 320)).heads[0]
     expected = torch.tensor([0, 0, 0, 0, -6.68461, -1.20896, -1.20896, -1.20896])
