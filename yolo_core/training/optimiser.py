@@ -14,16 +14,24 @@ from yolo_core.models.network import Network
 MAX_GRADIENT_NORM = 10.0
 SGD_WEIGHT_DECAY = 5e-4
 ADAM_SQUARES_DECAY = 0.99
+# The coefficients of x, x^3 and x^5. Each polynomial is the one closest to 1 on what the last leaves of 0.005 to 1,
+# with 5% of room above for rounding. The four come as near as Muon's usual five, and end within 0.13 of 1.
+NEWTON_SCHULZ = (
+    (7.9131, -21.1382, 14.1989),
+    (3.7599, -2.5482, 0.4421),
+    (3.1322, -2.1457, 0.4040),
+    (2.2120, -1.4872, 0.3464),
+)
 
 
 def orthogonalise(matrices: Tensor, dtype: torch.dtype) -> Tensor:
-    """Push the singular values of (count, rows, columns) towards 1, by Muon's five Newton-Schulz iterations."""
+    """Push the singular values of (count, rows, columns) towards 1, by Newton-Schulz iterations."""
     tall = matrices.shape[1] > matrices.shape[2]
     wide = matrices.mT if tall else matrices
     wide = (wide / (matrix_norm(wide, keepdim=True) + 1e-20)).to(dtype).contiguous()
-    for _ in range(5):
+    for linear, cubic, quintic in NEWTON_SCHULZ:
         gram = wide @ wide.mT
-        wide = torch.baddbmm(wide, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), wide, beta=3.4445)
+        wide = torch.baddbmm(wide, torch.baddbmm(gram, gram, gram, beta=cubic, alpha=quintic), wide, beta=linear)
     return (wide.mT if tall else wide).float()
 
 

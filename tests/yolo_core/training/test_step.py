@@ -167,7 +167,16 @@ def test_orthogonalising_keeps_the_singular_vectors_and_evens_the_values(shape):
     matrices = torch.randn(shape) * torch.logspace(-1, 0, shape[2])
     left, _, right = torch.linalg.svd(matrices, full_matrices=False)
     inner = left.mT @ orthogonalise(matrices, torch.float32) @ right.mT
-    assert (inner - torch.eye(16)).abs().max() < 0.35
+    assert (inner - torch.eye(16)).abs().max() < 0.13
+
+
+@pytest.mark.parametrize("shape", [(16, 16), (32, 288), (128, 64)])
+def test_rounding_does_not_blow_up_a_gradient_with_one_direction(shape):
+    torch.manual_seed(0)
+    noise = torch.randn(100, *shape) * torch.logspace(-5, 0, 100).view(-1, 1, 1)
+    matrices = torch.randn(100, shape[0], 1) * torch.randn(100, 1, shape[1]) + noise
+    largest = torch.linalg.matrix_norm(orthogonalise(matrices, torch.bfloat16), 2)
+    assert (largest - 1).abs().max() < 0.15
 
 
 @pytest.mark.parametrize("steps", [1, 10, 300, 300_000])
