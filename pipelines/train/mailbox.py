@@ -7,22 +7,18 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 
 class _Box:
-    """Events travel pickled, so that this process imports nothing and starts at once."""
+    """Everything travels pickled, so that this process imports nothing and starts at once."""
 
     def __init__(self) -> None:
         self.events: list[bytes] = []
         self.stopping = False
-        self.controller: Any = None
-        self.group: Any = None
+        self.owned = b""
 
-    def own(self, controller: Any, group: Any) -> None:
-        self.controller, self.group = controller, group
+    def own(self, owned: bytes) -> None:
+        self.owned = owned
 
-    def close(self) -> None:
-        if self.controller is not None:
-            ray.kill(self.controller)
-        if self.group is not None:
-            ray.util.remove_placement_group(self.group)
+    def what_is_owned(self) -> bytes:
+        return self.owned
 
     def post(self, event: bytes) -> bool:
         self.events.append(event)
@@ -54,9 +50,13 @@ class Mailbox:
         return [ray.cloudpickle.loads(event) for event in ray.get(self._box.collect.remote(stop))]
 
     def owns(self, controller: Any, placement_group: Any = None) -> None:
-        ray.get(self._box.own.remote(controller, placement_group))
+        ray.get(self._box.own.remote(ray.cloudpickle.dumps((controller, placement_group))))
 
     def close(self) -> None:
         """End Ray Train's controller, and with it any workers that are left, and free their resources."""
-        ray.get(self._box.close.remote())
+        if owned := ray.get(self._box.what_is_owned.remote()):
+            controller, placement_group = ray.cloudpickle.loads(owned)
+            ray.kill(controller)
+            if placement_group is not None:
+                ray.util.remove_placement_group(placement_group)
         ray.kill(self._box)

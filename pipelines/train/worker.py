@@ -1,5 +1,6 @@
 """What Ray Train runs on each worker: the trainer, and the verdict on whatever ends it."""
 
+import gc
 from typing import Any
 
 import ray
@@ -13,12 +14,15 @@ from yolo_core.errors import InputError, RunError
 
 def work(config: dict[str, Any]) -> None:
     warm_up()
+    gc.disable()  # Looking for cycles among torch's objects is a quarter of its import.
     # Imported here because the driver and Ray's controller also load this module, and need no torch.
     import torch
 
     from pipelines.train.ranks import Ranks
     from pipelines.train.trainer import Trainer
 
+    gc.freeze()
+    gc.enable()
     mailbox: Mailbox = config["mailbox"]
     trainer = None
     try:
