@@ -1,14 +1,17 @@
 """Each stage beside the peers. A stage yields rows of the table."""
 
 import os
+import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice, product
 from pathlib import Path
 from tempfile import mkdtemp
+from unittest.mock import patch
 
 import psutil
 import torch
@@ -17,14 +20,17 @@ from benchmarks.data import export, validation_files
 from benchmarks.peers import Peers
 from benchmarks.steps import drawn_batch, new_step, our_rate, peer_rate
 from benchmarks.timing import cpu_seconds
-from pipelines.allocator import ALLOCATOR
 from pipelines.cluster import connected
 from pipelines.ingest.api import ingest
+from pipelines.ingest.split import Split
 from pipelines.stream.mosaic_worker import Feed
 from pipelines.stream.plan import EpochOrder, Plan
+from yolo_core.detector import Detector
+from yolo_core.precision import fast_dtype
 from yolo_core.recipe import Augmentation
 
 RAYOLO = [sys.executable, "-m", "pipelines"]
+ROUNDS = 3
 TRAINING_SPLITS = {"bccd": ("trainval", "test"), "aquarium": ("train", "val")}
 
 
@@ -55,17 +61,24 @@ def faster(work: str, ours: float, peers: dict[str, float], target: float) -> Re
     return Result(work, f"{ours:.0f}", listed, f"{ours / max(peers.values()):.2f}x", f"{target:g}x")
 
 
+def in_turns(sides: Mapping[str, Callable[[], float]]) -> dict[str, float]:
+    """Each side's median over several rounds, so that a drift in the machine's speed falls on all alike."""
+    rounds = [{side: measure() for side, measure in sides.items()} for _ in range(ROUNDS)]
+    return {side: statistics.median(each[side] for each in rounds) for side in sides}
+
+
 def step(bench: Bench) -> Iterator[Result]:
     batch = drawn_batch(16, 320, classes=3)
-    peer = {"YOLOv5": peer_rate(bench.peers, "yolov5n", 3, batch, "cpu", 8)}
-    ours = new_step("yolov5n", 3, batch, "cpu")
-    yield faster(f"step, `yolov5n` 320, {_type_name(ours.dtype)}, images/s", our_rate(ours, batch, 8), peer, 2.5)
-    plain = new_step("yolov5n", 3, batch, "cpu", dtype=torch.float32)
-    yield faster("step, `yolov5n` 320, float32, images/s", our_rate(plain, batch, 5), peer, 1.5)
-
-
-def _type_name(dtype: torch.dtype) -> str:
-    return str(dtype).removeprefix("torch.")
+    ours = {
+        str(dtype).removeprefix("torch."): partial(
+            our_rate, new_step("yolov5n", 3, batch, "cpu", dtype=dtype), batch, 5
+        )
+        for dtype in (fast_dtype(torch.device("cpu")), torch.float32)
+    }
+    rates = in_turns({"YOLOv5": partial(peer_rate, bench.peers, "yolov5n", 3, batch, "cpu", 5), **ours})
+    for name in ours:
+        work = f"step, `yolov5n` 320, {name}, images/s"
+        yield faster(work, rates[name], {"YOLOv5": rates["YOLOv5"]}, 1.5 if name == "float32" else 2.5)
 
 
 def stream(bench: Bench) -> Iterator[Result]:
@@ -73,42 +86,36 @@ def stream(bench: Bench) -> Iterator[Result]:
     from infra.local_stack import Stack
 
     copies = {name: bench.peer_copy(name, *splits) for name, splits in TRAINING_SPLITS.items()}
-    ours, before = {}, dict(os.environ)
-    with Stack(services=("s3",)) as stack:
+    with Stack(services=("s3",)) as stack, patch.dict(os.environ, RAYOLO_HOME="s3://rayolo/benchmark"):
         server = set(psutil.Process().children(recursive=True))
         os.environ.update({name: value for name, value in stack.environment.items() if name.startswith("AWS_")})
-        os.environ.update(ALLOCATOR, RAYOLO_HOME="s3://rayolo/benchmark")
         splits = {name: ingest(bench.data / name).split(train) for name, (train, _) in TRAINING_SPLITS.items()}
         with connected():
-            from pipelines.stream.dataset import stream_batches
+            for name, cached in product(splits, (False, True)):
+                loader = partial(bench.peers.stage, "loader", data=copies[name], size=640, cached=cached, seconds=6)
+                peers = {peer: partial(loader, peer=peer.lower()) for peer in ("YOLOv5", "Ultralytics")}
+                rates = in_turns({"ours": partial(_stream_rate, splits[name], cached, server), **peers})
+                work = f"Mosaic 640 with colour, `{name}`, samples/CPU-s, both {'RAM-cached' if cached else 'uncached'}"
+                yield faster(work, rates.pop("ours"), rates, 2 if cached else 3)
 
-            for (name, split), cached in product(splits.items(), (False, True)):
-                plan = Plan(EpochOrder.of(split.groups, 0), steps=320, batch_size=16, workers=1, plain_from=320)
-                batches = stream_batches(
-                    Feed(split, plan, 0, 640, Augmentation(), keep_decoded=cached), 0, len(os.sched_getaffinity(0))
-                )
-                list(map(id, islice(batches, 80)))
-                start = cpu_seconds(server)
-                count = sum(len(batch.images) for batch in islice(batches, 192))
-                ours[name, cached] = count / (cpu_seconds(server) - start)
-                list(map(id, batches))
-    os.environ.clear()
-    os.environ.update(before)
-    for name, data in copies.items():
-        for cached, target in ((False, 3), (True, 2)):
-            peers = {
-                peer: bench.peers.stage("loader", peer=peer.lower(), data=data, size=640, cached=cached, seconds=6)
-                for peer in ("YOLOv5", "Ultralytics")
-            }
-            kind = "RAM-cached" if cached else "uncached"
-            yield faster(
-                f"Mosaic 640 with colour, `{name}`, samples/CPU-s, both {kind}", ours[name, cached], peers, target
-            )
+
+def _stream_rate(split: Split, cached: bool, server: set[psutil.Process]) -> float:
+    """Over the middle of a stream, where as much has been made ahead at the end as at the start."""
+    from pipelines.stream.dataset import stream_batches
+
+    plan = Plan(EpochOrder.of(split.groups, 0), steps=320, batch_size=16, workers=1, plain_from=320)
+    feed = Feed(split, plan, 0, 640, Augmentation(), keep_decoded=cached)
+    batches = stream_batches(feed, 0, len(os.sched_getaffinity(0)))
+    list(map(id, islice(batches, 80)))
+    start = cpu_seconds(server)
+    count = sum(len(batch.images) for batch in islice(batches, 192))
+    seconds = cpu_seconds(server) - start
+    list(map(id, batches))
+    return count / seconds
 
 
 def inference(bench: Bench) -> Iterator[Result]:
     from pipelines.evaluate.api import evaluate
-    from yolo_core.detector import Detector
 
     weights, (split,) = bench.data / "yolov5n/yolov5n.pt", ingest(bench.data / "coco-val129").splits
     data = bench.peer_copy("coco-val129", split, split)
@@ -120,14 +127,21 @@ def inference(bench: Bench) -> Iterator[Result]:
     yield faster(work, scores.images / (time.perf_counter() - start), {"YOLOv5": peer["rate"]}, 2)
 
     files = validation_files(data)[:64]
-    peers = {"YOLOv5": bench.peers.stage("yolov5_predict", weights=weights, images=files, size=640)}
-    for fast in (False, True):
-        detector = Detector.load(weights, fast=fast)
-        detector(files[:16])
-        start = time.perf_counter()
-        detector(files)
-        work = f"prediction, `yolov5n` 640, {'`fast`' if fast else 'float32'}, images/s"
-        yield faster(work, len(files) / (time.perf_counter() - start), peers, 2)
+    ours = {
+        name: partial(_prediction_rate, Detector.load(weights, fast=fast), files)
+        for name, fast in (("float32", False), ("`fast`", True))
+    }
+    peer_side = partial(bench.peers.stage, "yolov5_predict", weights=weights, images=files, size=640)
+    rates = in_turns({"YOLOv5": peer_side, **ours})
+    for name in ours:
+        yield faster(f"prediction, `yolov5n` 640, {name}, images/s", rates[name], {"YOLOv5": rates["YOLOv5"]}, 2)
+
+
+def _prediction_rate(detector: Detector, files: list[str]) -> float:
+    detector(files[:16])
+    start = time.perf_counter()
+    detector(files)
+    return len(files) / (time.perf_counter() - start)
 
 
 def start_up(bench: Bench) -> Iterator[Result]:
