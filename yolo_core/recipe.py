@@ -84,7 +84,7 @@ class LossSettings:
     objectness_gain: float = 1.0
     """The weight of the objectness loss."""
     class_gain: float | None = None
-    """The weight of the class loss. Default: 0.5 * (classes / 80)^0.75, or 0.5 * classes / 80 with `sgd`."""
+    """The weight of the class loss. Default: 1.2 * classes / 80, or 0.5 * classes / 80 with `sgd`."""
 
     def __post_init__(self) -> None:
         _require_between(self, 1.1, 100, "side_ratio")

@@ -30,8 +30,8 @@ class DetectionLoss(nn.Module):
         self.config, self.settings, self.batch_size, self.reference = config, settings, batch_size, reference
         self.matcher = Matcher(config, settings)
         self.variant = settings.box or PRESETS[config.preset].box_loss
-        share = len(config.classes) / 80
-        usual = 0.5 * (share if reference else share**0.75)
+        # The loss is a mean over the classes, so this gives each class the same weight however many there are.
+        usual = (0.5 if reference else 1.2) * len(config.classes) / 80
         self.class_gain = usual if settings.class_gain is None else settings.class_gain
 
     def forward(self, outputs: list[Tensor], boxes: Tensor, matches: Matches, counts: Tensor) -> Tensor:

@@ -41,6 +41,12 @@ def test_the_default_loss_divides_every_term_by_the_matches():
     assert objectness == pytest.approx(0.1 * 3 * (64 + 16 + 4) * LN2 / 32)
 
 
+@pytest.mark.parametrize("count", [2, 80, 365])
+def test_each_class_weighs_the_same_however_many_there_are(count):
+    (_, _, kind), _ = losses([BOX] * 32, reference=False, classes=list(map(str, range(count))), **ONLY_BEST)
+    assert kind / count == pytest.approx(3 * 0.015 * LN2, rel=1e-5)
+
+
 def test_label_smoothing_moves_the_class_targets():
     # Cross-entropy at logit z is softplus(z) - z * target, and the targets are 0.95, 0.05 and 0.05.
     (_, _, kind), _ = losses([BOX], classes="abc", logit=2.0, class_gain=1, label_smoothing=0.1, **ONLY_BEST)
