@@ -85,10 +85,11 @@ def test_channels_last_outputs_are_dense():
 def test_compiles_as_one_graph(preset):
     torch.manual_seed(0)
     network, images = Network(default_config(preset, names(2), 64)), torch.rand(2, 3, 64, 64)
-    compiled = torch.compile(network, fullgraph=True, backend="eager", dynamic=False)(images)
-    # Uncompiled, a CPU runs the fused batch norm, which rounds in another order. So float64 judges both.
-    fused, exact = network(images), network.double()(images.double())
-    for by_torch, by_us, truth in zip(compiled, fused, exact, strict=True):
+    compiled = torch.compile(network, fullgraph=True, backend="eager", dynamic=False)
+    # Uncompiled, a CPU runs float32 through the fused batch norm, which rounds differently. So float64 judges both.
+    unfused, fused, exact = compiled(images), network(images), network.double()(images.double())
+    torch.testing.assert_close(compiled(images.double()), exact)
+    for by_torch, by_us, truth in zip(unfused, fused, exact, strict=True):
         assert (by_torch - truth).abs().max() < 3e-3
         assert (by_us - truth).norm() < 4 * (by_torch - truth).norm()
 
