@@ -57,10 +57,6 @@ class Ranks:
         dist.gather_object(value, values or None)
         return values
 
-    def copy_from_first(self, tensors: list[Tensor]) -> None:
-        for tensor in tensors if self.count > 1 else ():
-            dist.broadcast(tensor, 0)
-
 
 def start_process_group(rank: int, count: int, device: torch.device) -> None:
     """As Ray's torch backend does, but listening on the node's own address, where torch would take every one."""

@@ -35,8 +35,7 @@ class Validator:
         self._images = ValidationImages(split.take(np.array_split(np.arange(len(split)), ranks.count)[ranks.rank]))
 
     def detect(self, network: Network) -> list[Detections]:
-        """On rank 0, every image's detections by rank 0's weights and statistics; on the others, none."""
-        self._ranks.copy_from_first(list(network.buffers()))
+        """On rank 0, every image's detections; on the others, none."""
         with torch.backends.cudnn.flags(enabled=True, benchmark=False):  # Letterboxed images come in many shapes.
             shares = self._ranks.gather(self._images.detect(Detector(network, self._ranks.device, fast=True)))
         return [detections for share in shares for detections in share]

@@ -55,6 +55,8 @@ class TrainingStep:
         self._averaged = [
             [each for each in net.state_dict().values() if each.is_floating_point()] for net in (self.average, network)
         ]
+        own_norms = [each for each in network.modules() if isinstance(each, nn.BatchNorm2d) and each.training]
+        self._statistics = [each for norm in own_norms for each in norm.buffers() if each.is_floating_point()]
 
         def fast(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
             return torch.compile(function, dynamic=False, **options) if compiled else function
@@ -99,7 +101,18 @@ class TrainingStep:
         # The gradient is the sum over the batch's images; DDP averages the ranks' shares, which must add up.
         (losses.sum() * self.loss_scale * (self.shape.batch_size * self.workers)).backward()
         self.optimiser.collect_gradient()
+        if dist.is_initialized() and self._statistics:
+            self._pool_statistics()
         return losses.detach()
+
+    def _pool_statistics(self) -> None:
+        """Give every rank the mean of batch norm's running statistics: one rank's alone are noisier, and cost AP.
+
+        Doing so at every step keeps the ranks alike, so that one rank's checkpoint restores them all.
+        """
+        pooled = torch.cat(self._statistics) / self.workers
+        dist.all_reduce(pooled)
+        torch._foreach_copy_(self._statistics, pooled.split([len(each) for each in self._statistics]))
 
     @torch.no_grad()
     def _apply_update(self, rates: Tensor) -> None:

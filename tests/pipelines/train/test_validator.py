@@ -17,9 +17,6 @@ def test_101_images_on_two_workers_are_each_scored_once(home, tmp_path, lively_n
         def gather(self, value):
             return [value]
 
-        def copy_from_first(self, tensors):
-            pass
-
     first, second = (Validator(split, OwnShare(rank, 2, cpu, 1)).detect(network) for rank in (0, 1))
     alone = Validator(split, Ranks(0, 1, cpu, 1)).detect(network)
     assert (len(first), len(second)) == (51, 50)

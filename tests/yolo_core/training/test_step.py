@@ -19,6 +19,7 @@ from yolo_core.training.step import TrainingStep
 from yolo_core.training.transfer import padded_length, to_device
 
 CPU = torch.device("cpu")
+SHARES = range(2), range(2, 5)
 
 
 def new_step(preset="yolov5n", device=CPU, batch_size=5, dtype=torch.float32, compiled=False, **optimiser):
@@ -49,13 +50,38 @@ def gradients_without_batch_norm(images):
     return found
 
 
-def test_two_workers_compute_one_workers_gradient(tmp_path):
-    ranks = [subprocess.Popen([sys.executable, __file__, str(rank), tmp_path]) for rank in range(2)]
-    alone = gradients_without_batch_norm(range(5))
+def statistics_after_a_step(images):
+    """The running statistics of the network, and of its average."""
+    step = new_step(freeze=2)
+    step(batch_of(images), 0)
+    return torch.stack(
+        [
+            torch.cat([each for name, each in network.named_buffers() if "running" in name])
+            for network in (step.network, step.average)
+        ]
+    )
+
+
+@pytest.fixture(scope="module")
+def two_ranks(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("ranks")
+    ranks = [subprocess.Popen([sys.executable, __file__, str(rank), folder]) for rank in range(2)]
     assert [rank.wait(120) for rank in ranks] == [0, 0]
-    for rank in range(2):
-        for together, expected in zip(torch.load(tmp_path / f"{rank}.pt"), alone, strict=True):
+    return [torch.load(folder / f"{rank}.pt") for rank in range(2)]
+
+
+def test_two_workers_compute_one_workers_gradient(two_ranks):
+    alone = gradients_without_batch_norm(range(5))
+    for found in two_ranks:
+        for together, expected in zip(found["gradients"], alone, strict=True):
             assert (together - expected).norm() < 1e-4 * expected.norm()
+
+
+def test_two_workers_both_keep_the_mean_of_their_statistics(two_ranks):
+    first, second = (statistics_after_a_step(images) for images in SHARES)
+    assert (first - second).abs().max() > 0.01
+    assert torch.equal(two_ranks[0]["statistics"], two_ranks[1]["statistics"])
+    torch.testing.assert_close(two_ranks[0]["statistics"], (first + second) / 2, rtol=0, atol=1e-4)
 
 
 @pytest.mark.parametrize("preset", ["yolov4", "yolov4-tiny", "yolov5s-focus", "yolov5n"])
@@ -191,5 +217,6 @@ def test_schedules_scale_with_the_run(steps):
 if __name__ == "__main__":
     rank, folder = int(sys.argv[1]), sys.argv[2]
     dist.init_process_group("gloo", init_method=f"file://{folder}/store", rank=rank, world_size=2)
-    torch.save(gradients_without_batch_norm([range(2), range(2, 5)][rank]), f"{folder}/{rank}.pt")
+    gradients, statistics = gradients_without_batch_norm(SHARES[rank]), statistics_after_a_step(SHARES[rank])
+    torch.save({"gradients": gradients, "statistics": statistics}, f"{folder}/{rank}.pt")
     dist.destroy_process_group()
