@@ -35,7 +35,7 @@ class Race:
 
 RACES = {
     "bccd": Race("bccd", None, {"YOLOv5": 60, "Ultralytics": 40}, our_epochs=9, also_two_workers=True),
-    "aquarium": Race("aquarium", "yolov5n/yolov5n.pt", {"YOLOv5": 30}, our_epochs=9),
+    "aquarium": Race("aquarium", "yolov5n/yolov5n.pt", {"YOLOv5": 30}, our_epochs=7),
 }
 
 
