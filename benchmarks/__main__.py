@@ -1,7 +1,7 @@
 """Time rayolo beside YOLOv5 and Ultralytics on this machine's CPUs, and write the rows into docs/performance.md.
 
 DATA holds the public datasets `bccd`, `aquarium` and `coco-val129`, and `yolov5n/yolov5n.pt`. The peers are installed
-into their own environment on first use; `--only` with no name does just that. On two cores it takes about 90 minutes.
+into their own environment on first use; `--only` with no name does just that. Five seeds take 104 minutes on two cores.
 """
 
 import argparse
