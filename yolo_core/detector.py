@@ -106,6 +106,7 @@ class Detector:
 
     def detect(self, images: Sequence[Letterboxed], thresholds: Thresholds = PREDICTION) -> list[Detections]:
         """The detections of each prepared image, in order. Images of one shape run together."""
+        thresholds = thresholds.with_default_limit(self.config.max_detections)
         by_shape: defaultdict[tuple[int, ...], list[int]] = defaultdict(list)
         for position, image in enumerate(images):
             by_shape[image.pixels.shape].append(position)

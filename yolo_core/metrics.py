@@ -8,9 +8,10 @@ import hotcoco
 import numpy as np
 from numpy.typing import NDArray
 
-from yolo_core.detections import Detections
+from yolo_core.detections import Detections, detection_limit
 
 RECALLS = np.linspace(0, 1, 101)
+COCO_MAX_DETECTIONS = 100
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,8 @@ class Scores:
     medium: float | None
     large: float | None
     per_class: dict[str, ClassScores]
+    max_detections: int
+    """The most detections that count for one class in one image: COCO's 100, unless an image has more objects."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +80,10 @@ class Matching:
         self._confidences = np.concatenate([np.zeros(0), *(each.scores for each in detections)])
         found = labels.load_res(np.column_stack([images, boxes, self._confidences, classes]))
         self._evaluator = hotcoco.COCOeval(labels, found, "bbox")
+        most_objects = max((len(truth.boxes) for truth in truths), default=0)
+        crowded = most_objects > COCO_MAX_DETECTIONS
+        self._max_detections = detection_limit(most_objects) if crowded else COCO_MAX_DETECTIONS
+        self._evaluator.params.max_dets = [self._max_detections]
         self._evaluator.evaluate()
 
     def _precision(self) -> NDArray[np.float64]:
@@ -88,7 +95,7 @@ class Matching:
         return np.asarray(accumulated["precision"])[..., -1]
 
     def scores(self) -> Scores:
-        """AP over IoU 0.50 to 0.95, with at most 100 detections of a class in an image."""
+        """AP over IoU 0.50 to 0.95."""
         precision = self._precision()
         any_size = precision[..., 0]
         return Scores(
@@ -106,6 +113,7 @@ class Matching:
                 )
                 for index in np.flatnonzero(self._box_counts).tolist()
             },
+            max_detections=self._max_detections,
         )
 
     def precision_curves(self) -> dict[str, NDArray[np.float64]]:

@@ -6,9 +6,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from yolo_core.detections import Detections, Thresholds
+from yolo_core.detections import DEFAULT_MAX_DETECTIONS, Detections, Thresholds
 
-MAX_CANDIDATES = 30_000
+# Suppression looks at this many candidates, or at so many for each box that may be kept if that is more.
+# Up to 27 predictions learn each object, and the limit on boxes is about twice the objects.
+CANDIDATES = 30_000
+CANDIDATES_PER_DETECTION = 30
 
 
 def suppress(boxes: Tensor, class_scores: Tensor, thresholds: Thresholds) -> Detections:
@@ -23,14 +26,15 @@ def suppress(boxes: Tensor, class_scores: Tensor, thresholds: Thresholds) -> Det
 
     # Suppression is quadratic, and an untrained model offers every box. Only better boxes decide a
     # box's fate, so once the best few leave enough survivors, the rest cannot change the answer.
-    available = min(len(scores), MAX_CANDIDATES)
-    count = 2 * thresholds.max_detections
+    limit = thresholds.max_detections or DEFAULT_MAX_DETECTIONS
+    available = min(len(scores), max(CANDIDATES, CANDIDATES_PER_DETECTION * limit))
+    count = 2 * limit
     while True:
         top_scores, top = torch.topk(scores, min(count, available))
         best_few = Detections(boxes[rows[top]].cpu().numpy(), top_scores.cpu().numpy(), classes[top].cpu().numpy())
         survivors = np.flatnonzero(_survives(best_few, thresholds.iou))
-        if len(survivors) >= thresholds.max_detections or count >= available:
-            return best_few.take(survivors[: thresholds.max_detections])
+        if len(survivors) >= limit or count >= available:
+            return best_few.take(survivors[:limit])
         count *= 3
 
 

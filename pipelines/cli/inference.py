@@ -30,7 +30,7 @@ def predict(
     pictures: Annotated[bool, typer.Option(help="Write annotated copies to --output.")] = True,
     confidence: Annotated[float, typer.Option(help="Keep boxes that score more than this.")] = 0.25,
     iou: Annotated[float, typer.Option(help="Drop a box that overlaps a better one by more than this.")] = 0.45,
-    max_detections: Annotated[int, typer.Option(help="The most boxes to keep for an image.")] = 300,
+    max_detections: Annotated[int | None, typer.Option(help="Boxes an image, if not the model's own limit.")] = None,
     image_size: Annotated[int | None, typer.Option(help="The long side, if not the model's own.")] = None,
     square: Annotated[bool, typer.Option("--square", help="Pad every image to a square.")] = False,
     fast: Annotated[bool, typer.Option("--fast", help="Use 16-bit arithmetic. Boxes move slightly.")] = False,

@@ -40,7 +40,7 @@ def evaluation_files(split: Split, detections: Sequence[Detections], class_names
     for index, file in zip(worst, split.read(worst, TILE_SIDE), strict=True):
         tiles += _labelled_and_detected(file, split.sizes[index], labels[index], confident[index], class_names)
     return {
-        "scores.json": encode_document("scores", 1, summary),
+        "scores.json": encode_document("scores", 2, summary),
         "precision-recall.png": _curves(matching.precision_curves(), scores),
         "confusion-matrix.png": _confusion(matching.confusion(best.confidence), class_names, best.confidence),
         "worst-images.jpg": encode_jpeg(contact_sheet(tiles, columns=4)),

@@ -67,7 +67,7 @@ def predict(
     pictures: bool = True,
     confidence: float = PREDICTION.confidence,
     iou: float = PREDICTION.iou,
-    max_detections: int = PREDICTION.max_detections,
+    max_detections: int | None = None,
     image_size: int | None = None,
     square: bool = False,
     fast: bool = False,
@@ -77,7 +77,8 @@ def predict(
     """Find objects in images, videos, folders and `s3://` prefixes.
 
     With `output`, writes the predictions and annotated copies to that folder. `every` takes each
-    nth frame of a video. With `workers` unset, only large inputs use Ray; 1 never does.
+    nth frame of a video. With `max_detections` unset, the model's own limit holds. With `workers`
+    unset, only large inputs use Ray; 1 never does.
     An unreadable file is listed in `problems` and does not stop the rest.
     """
     if format not in output_folder.FORMATS:
@@ -87,12 +88,13 @@ def predict(
     for name, value in (("every", every), ("workers", workers)):
         if value is not None and value < 1:
             raise InputError(f"--{name} must be 1 or more, not {value}.")
-    settings = Settings(Thresholds(confidence, iou, max_detections), image_size, square, fast, every)
+    thresholds = Thresholds(confidence, iou, max_detections)
     folder = None if output is None else locate(output)
     annotated = None if folder is None else folder / output_folder.ANNOTATED
     items = find_items([inputs] if isinstance(inputs, str | Path) else inputs, annotated, pictures)
     resolved = resolve_model(model)
     network = load_network(resolved.data, resolved.name)
+    settings = Settings(thresholds.with_default_limit(network.config.max_detections), image_size, square, fast, every)
     if image_size is not None:
         check_image_size(image_size, network.config.strides)
     if folder is not None:
@@ -101,12 +103,20 @@ def predict(
     with progress("Predicting", None if any(item.is_video for item in items) else len(items)) as bar:
         table = _run(network, settings, list(in_chunks(items)), workers, bar.advance)
 
+    if max_detections is None:
+        _say_if_full(table, network.config.max_detections)
     classes, file = network.config.classes, None
     if folder is not None:
         used = asdict(settings) | {"image_size": image_size or network.config.image_size}
         description = {"model": resolved.name, "classes": classes, "settings": used}
         file = str(output_folder.write_predictions(folder, format, table, description))
     return PredictResult(resolved.name, classes, table, file)
+
+
+def _say_if_full(table: pa.Table, limit: int) -> None:
+    counts = pyarrow.compute.list_value_length(table["detections"])
+    if full := pyarrow.compute.sum(pyarrow.compute.equal(counts, limit)).as_py():
+        say(f"{full:,} of the images or frames reached this model's limit of {limit:,} boxes. Raise --max-detections.")
 
 
 def _run(

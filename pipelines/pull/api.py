@@ -68,6 +68,7 @@ def pull(
         "preset": config.preset,
         "classes": config.classes,
         "preprocessing": preprocessing(config),
+        "max_detections": config.max_detections,
         "source": source,
     }
     return PullResult(str(folder), resolved.name, config.classes, write_folder(folder, files, description))

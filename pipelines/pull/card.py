@@ -70,7 +70,12 @@ def preprocessing(config: ModelConfig) -> dict[str, Any]:
 
 
 def model_card(config: ModelConfig, source: Mapping[str, Any], with_onnx: bool) -> str:
-    facts = {"classes": len(config.classes), "image size": config.image_size, **source}
+    facts = {
+        "classes": len(config.classes),
+        "image size": config.image_size,
+        "most boxes for an image": config.max_detections,
+        **source,
+    }
     return (_CARD + (_ONNX if with_onnx else "")).format(
         preset=config.preset,
         facts="\n".join(f"- {name}: {_as_code(value)}" for name, value in facts.items()),

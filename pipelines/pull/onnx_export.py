@@ -66,7 +66,13 @@ def export_onnx(network: Network) -> bytes:
     for output in model.graph.output:
         output.type.tensor_type.shape.dim[1].dim_param = "predictions"
     config = network.config
-    for key, value in {"classes": config.classes, "image_size": config.image_size, "stride": stride}.items():
+    facts = {
+        "classes": config.classes,
+        "image_size": config.image_size,
+        "stride": stride,
+        "max_detections": config.max_detections,
+    }
+    for key, value in facts.items():
         model.metadata_props.add(key=key, value=json.dumps(value))
     graph: bytes = model.SerializeToString()
     check_against_torch(graph, decoded)

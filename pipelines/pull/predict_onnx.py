@@ -41,7 +41,7 @@ def detect(session: Any, path: str, confidence: float = 0.25, iou: float = 0.45)
     boxes = np.clip((boxes - np.tile(before, 2)) * np.tile(size / content, 2), 0, np.tile(size, 2))
     return [
         {"name": model["classes"][classes[index]], "score": float(scores[index]), "box": boxes[index].tolist()}
-        for index in kept[:300]
+        for index in kept[: model["max_detections"]]
         if (boxes[index, 2:] > boxes[index, :2]).all()
     ]
 

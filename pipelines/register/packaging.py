@@ -17,6 +17,7 @@ import yolo_core
 from pipelines.references import WEIGHTS_FILE
 from yolo_core.detections import PREDICTION
 from yolo_core.drawing import encode_jpeg
+from yolo_core.weights.description import read_config
 
 LOADER = Path(__file__).with_name("rayolo_pyfunc.py")
 REQUIREMENTS = ("mlflow", "numpy", "opencv-python-headless", "pandas", "pillow", "safetensors", "torch")
@@ -33,7 +34,7 @@ def save_model(weights: bytes, folder: Path, run_id: str, model_id: str) -> None
             data_path=str(file),
             code_paths=[str(LOADER), str(Path(yolo_core.__file__).parent)],
             mlflow_model=Model(run_id=run_id, model_id=model_id),
-            signature=_signature(),
+            signature=_signature(read_config(weights).max_detections),
             input_example=_example(),
             # Not a local label such as +cu130: the model may be served on other hardware.
             pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in REQUIREMENTS],
@@ -62,8 +63,8 @@ def _example() -> pd.DataFrame:
     return pd.DataFrame({"image": [encode_jpeg(np.full((24, 32, 3), 128, np.uint8))]})
 
 
-def _signature() -> ModelSignature:
-    defaults = asdict(PREDICTION)
+def _signature(max_detections: int) -> ModelSignature:
+    defaults = asdict(PREDICTION.with_default_limit(max_detections))
     parameters = {"confidence": "double", "iou": "double", "max_detections": "long"}
     outputs = {
         "boxes": Array(Array(DataType.double)),

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipelines.ingest.split import Split
-from yolo_core.detections import VALIDATION, Detections
+from yolo_core.detections import VALIDATION, Detections, detection_limit
 from yolo_core.metrics import Truth
 
 if TYPE_CHECKING:
@@ -27,11 +27,21 @@ def truths(split: Split) -> list[Truth]:
     return [Truth(boxes[span], classes[span], ignored[span]) for span in spans]
 
 
-class ValidationImages:
-    """Reads a split's original files, and keeps them letterboxed while they fit `cache_bytes`."""
+def max_detections_for(*splits: Split) -> int:
+    """How many boxes to keep for an image, so that the fullest image of these splits loses none."""
+    return detection_limit(max(int(np.diff(split.box_offsets).max(initial=0)) for split in splits))
 
-    def __init__(self, split: Split, cache_bytes: int = CACHE_BYTES) -> None:
+
+class ValidationImages:
+    """Reads a split's original files, and keeps them letterboxed while they fit `cache_bytes`.
+
+    The labels decide how many boxes are kept, so that every model is scored alike. Where `split` is only a part
+    of what is scored, give the `max_detections` of the whole.
+    """
+
+    def __init__(self, split: Split, cache_bytes: int = CACHE_BYTES, max_detections: int | None = None) -> None:
         self._split = split
+        self._thresholds = VALIDATION.with_default_limit(max_detections or max_detections_for(split))
         self._cache_bytes = cache_bytes
         self._chunks = list(_chunks(split.groups))
         self._cache: dict[int, list[Letterboxed]] = {}
@@ -45,7 +55,7 @@ class ValidationImages:
             self._cache, self._cached_bytes, self._cached_geometry = {}, 0, geometry
         found: dict[int, Detections] = {}
         for indices, images in zip(self._chunks, self._prepared(detector), strict=True):
-            found.update(zip(indices.tolist(), detector.detect(images, VALIDATION), strict=True))
+            found.update(zip(indices.tolist(), detector.detect(images, self._thresholds), strict=True))
             if advance:
                 advance(len(images))
         return [found[index] for index in range(len(self._split))]

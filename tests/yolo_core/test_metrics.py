@@ -131,3 +131,27 @@ def test_the_bootstrap_is_paired():
     assert sharp.gain_interval(sharp, 50) == (0, 0)
     low, high = sharp.gain_interval(blurred, 50)
     assert 0 < low < sharp.scores().ap - blurred.scores().ap < high
+
+
+def grid(count):
+    corners = np.stack(np.divmod(np.arange(count), 50), 1) * 20
+    return np.hstack([corners, corners + 16])
+
+
+@pytest.mark.parametrize(("objects", "limit"), [(100, 100), (101, 300), (300, 600), (1210, 2500)])
+def test_every_object_of_a_crowded_image_counts(objects, limit):
+    classes = [0] * objects
+    truths, perfect = [truth(grid(objects), classes)], found(grid(objects), np.linspace(0.9, 0.5, objects), classes)
+    matching = Matching(truths, [perfect], ["a"])
+
+    assert matching.scores().ap == 1
+    assert matching.scores().max_detections == limit
+    assert matching.confusion(0.25).tolist() == [[objects, 0], [0, 0]]
+    assert (matching.best_operating_point().recall, matching.mistakes().tolist()) == (1, [0])
+    half = Matching(truths, [perfect.take(slice(objects // 2))], ["a"])
+    assert matching.gain_interval(half, 5) == pytest.approx((0.5, 0.5), abs=0.011)
+
+
+def test_ignored_objects_do_not_crowd_out_the_others():
+    labels = truth(grid(150), [0] * 150, np.arange(150) < 100)
+    assert coco_metrics([labels], [found(grid(150), np.linspace(0.9, 0.5, 150), [0] * 150)], ["a"]).ap == 1

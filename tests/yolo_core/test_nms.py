@@ -51,3 +51,10 @@ def test_stopping_early_equals_suppressing_everything(seed, count, limit, spread
 def test_impossible_thresholds_are_refused(values):
     with pytest.raises(InputError, match="must be"):
         Thresholds(**values)
+
+
+def test_the_candidates_of_thousands_of_objects_are_all_considered():
+    """Each object has 20 candidates that outscore all of the next object's."""
+    corners = torch.arange(1600.0).repeat_interleave(20)[:, None].expand(-1, 2) * 10
+    scores = torch.linspace(0.9, 0.5, len(corners))[:, None]
+    assert len(suppress(torch.cat([corners, corners + 8], 1), scores, Thresholds(max_detections=3200))) == 1600

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import get_args
 
+from yolo_core.detections import DEFAULT_MAX_DETECTIONS
 from yolo_core.errors import InputError
 from yolo_core.models.presets import Anchors, SizeDecoding, preset_named
 
@@ -22,6 +23,8 @@ class ModelConfig:
     centre_scales: tuple[float, ...]
     """By level: a cell predicts centres over this many cells' width."""
     size_decoding: SizeDecoding
+    max_detections: int = DEFAULT_MAX_DETECTIONS
+    """The most boxes that prediction keeps for an image, unless it is given a number."""
 
     def __post_init__(self) -> None:
         levels = len(self.strides)
@@ -45,6 +48,8 @@ class ModelConfig:
             raise InputError(f"{self.preset} needs {levels} centre scales of 1 or more, not {self.centre_scales}.")
         if self.size_decoding not in get_args(SizeDecoding):
             raise InputError(f"Sizes are decoded by exp or squared-sigmoid, not {self.size_decoding!r}.")
+        if not isinstance(self.max_detections, int) or self.max_detections < 1:
+            raise InputError(f"The most boxes to keep must be a whole number from 1, not {self.max_detections!r}.")
 
     @property
     def strides(self) -> tuple[int, ...]:

@@ -3,10 +3,11 @@
 import json
 from dataclasses import asdict
 
+from yolo_core.detections import DEFAULT_MAX_DETECTIONS
 from yolo_core.errors import InputError
 from yolo_core.models.config import ModelConfig, as_anchors
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 HEADER_START = 8
 # One key, because safetensors writes several in a random order, and equal models should be equal files.
 _METADATA_KEY = "rayolo.model"
@@ -38,6 +39,7 @@ def read_config(data: bytes) -> ModelConfig:
             anchors=as_anchors(stored["anchors"]),
             centre_scales=tuple(stored["centre_scales"]),
             size_decoding=stored["size_decoding"],
+            max_detections=stored["max_detections"] if stored["version"] > 1 else DEFAULT_MAX_DETECTIONS,
         )
     except (KeyError, TypeError, ValueError, RecursionError) as error:
         raise InputError(f"the description of its model is damaged ({error!r}).") from error

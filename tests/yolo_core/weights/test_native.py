@@ -22,6 +22,7 @@ VERSION_1 = {
     "centre_scales": [1.2, 1.1, 2.0],
     "size_decoding": "exp",
 }
+VERSION_2 = VERSION_1 | {"version": 2, "max_detections": 1200}
 
 
 @pytest.fixture(scope="module")
@@ -44,8 +45,15 @@ def test_a_saved_network_loads_exactly_and_saves_to_the_same_bytes(lively_networ
 
 def test_version_1_metadata_is_read(network):
     anchors = (((1, 2), (3, 4), (5, 6)), ((7, 8), (9, 10), (11, 12)), ((13, 14), (15, 16), (17, 18.5)))
-    expected = ModelConfig("yolov5n", ("cat", "dog", "fish"), 320, anchors, (1.2, 1.1, 2.0), "exp")
+    expected = ModelConfig("yolov5n", ("cat", "dog", "fish"), 320, anchors, (1.2, 1.1, 2.0), "exp", 300)
     assert load_network(file_of(network.state_dict()), "model").config == expected
+
+
+def test_version_2_metadata_is_read_and_written(network):
+    data = network_to_bytes(load_network(file_of(network.state_dict(), **VERSION_2), "model"))
+    header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
+    assert json.loads(header["__metadata__"]["rayolo.model"]) == VERSION_2
+    assert start_from(data, "model", None, ["eel"], 96).config.max_detections == 1200
 
 
 @pytest.mark.parametrize(
@@ -68,7 +76,9 @@ def test_version_1_tensor_names_and_shapes_never_change(preset, digest):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"version": 2}, "version 2.*Upgrade rayolo"),
+        ({"version": 3}, "version 3.*Upgrade rayolo"),
+        ({"version": 2}, "description of its model is damaged"),
+        ({"version": 2, "max_detections": 0.5}, "whole number"),
         ({"preset": "yolov5s"}, "not those of a yolov5s"),
         ({"classes": ["cat"]}, "another shape, such as heads.0"),
         ({"anchors": 3}, "description of its model is damaged"),
