@@ -35,7 +35,7 @@ available_node_types:
     resources: {CPU: 0}  # keeps training and Mosaic away from the drivers and MLflow
     node_config:
       <<: &node
-        ImageId: ami-00000000000000000  # EDIT: a Deep Learning Base AMI, which has Docker and NVIDIA's driver
+        ImageId: ami-00000000000000000  # EDIT: a Deep Learning Base AMI, with Docker and NVIDIA's driver 580 or newer
         # EDIT: the template's output. With no group named, Ray makes one that opens SSH to the world.
         SecurityGroupIds: [sg-00000000000000000]
         MetadataOptions: {HttpTokens: required}

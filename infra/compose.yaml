@@ -96,7 +96,8 @@ services:
     command: ray start --block --address=ray-head:6379
     environment: *node
     shm_size: 8gb
-    # For a GPU, add `gpus: all`. Each replica offers every CPU and GPU that it can see.
+    # For a GPU, add `gpus: all`; the host needs NVIDIA's driver 580 or newer.
+    # Each replica offers every CPU and GPU that it can see.
     deploy: {replicas: 1}
     depends_on:
       ray-head: {condition: service_healthy}

@@ -39,6 +39,17 @@ Resources:
             Effect: Allow
             Action: [s3:GetObject, s3:PutObject, s3:DeleteObject, s3:AbortMultipartUpload]
             Resource: {Fn::Sub: "arn:${AWS::Partition}:s3:::${Bucket}/${HomePrefix}/*"}
+          # For a bucket that is encrypted with a KMS key. Only S3 may use a key this way, and only for this bucket.
+          - Sid: UseTheBucketsKey
+            Effect: Allow
+            Action: [kms:Decrypt, kms:GenerateDataKey]
+            Resource: {Fn::Sub: "arn:${AWS::Partition}:kms:*:*:key/*"}
+            Condition:
+              StringLike:
+                kms:ViaService: s3.*.amazonaws.com
+                kms:EncryptionContext:aws:s3:arn:  # the bucket if it has an S3 Bucket Key, and else the object
+                  - Fn::Sub: arn:${AWS::Partition}:s3:::${Bucket}
+                  - Fn::Sub: arn:${AWS::Partition}:s3:::${Bucket}/*
           - Sid: LogInToTheImageRegistry
             Effect: Allow
             Action: [ecr:GetAuthorizationToken]
@@ -137,3 +148,6 @@ Resources:
 Outputs:
   SecurityGroup:
     Value: {Ref: Nodes}
+  NodePolicy:
+    Description: Also what the role of Kubernetes pods needs.
+    Value: {Ref: NodePolicy}

@@ -10,6 +10,18 @@ data:
   # What the `gpu` group can grow to. `rayolo submit` refuses a job that needs more.
   RAYOLO_MAX_GPUS: "8"
 ---
+# Give both accounts a role that may use the bucket. The operator also lets the head's account manage pods, for the
+# autoscaler, so all other pods use the second.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: rayolo
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: rayolo-worker
+---
 apiVersion: ray.io/v1
 kind: RayCluster
 metadata:
@@ -26,6 +38,7 @@ spec:
       metadata: &labels
         labels: {app.kubernetes.io/part-of: rayolo}
       spec:
+        serviceAccountName: rayolo
         containers:
           - &ray
             name: ray
@@ -38,7 +51,7 @@ spec:
               requests: {cpu: "4", memory: 16Gi}
               limits: {cpu: "4", memory: 16Gi}
   workerGroupSpecs:
-    - groupName: gpu
+    - groupName: gpu  # its nodes need NVIDIA's driver 580 or newer
       replicas: 0
       minReplicas: 0
       maxReplicas: 8
@@ -46,6 +59,7 @@ spec:
       template:
         metadata: *labels
         spec:
+          serviceAccountName: rayolo-worker
           tolerations: [{key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}]
           containers:
             - <<: *ray
@@ -60,6 +74,7 @@ spec:
       template:
         metadata: *labels
         spec:
+          serviceAccountName: rayolo-worker
           containers:
             - <<: *ray
               resources:

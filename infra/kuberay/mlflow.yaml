@@ -9,6 +9,7 @@ spec:
   template:
     metadata: {labels: *labels}
     spec:
+      serviceAccountName: rayolo-worker
       enableServiceLinks: false  # or the Service sets MLFLOW_PORT to a URL, which MLflow reads as its port
       containers:
         - name: mlflow

@@ -27,6 +27,7 @@ spec:
         metadata:
           labels: {app.kubernetes.io/part-of: rayolo}
         spec:
+          serviceAccountName: rayolo-worker
           restartPolicy: Never
           containers:
             - name: retrain
@@ -34,6 +35,7 @@ spec:
               command: [rayolo, submit, --retrain, --job, /job/job.yaml, --json]
               envFrom:
                 - configMapRef: {name: rayolo}
+                - secretRef: {name: rayolo-nodes, optional: true}
               env:
                 - {name: RAY_ADDRESS, value: "http://rayolo-head-svc:8265"}
                 - name: RAY_AUTH_TOKEN

@@ -10,6 +10,7 @@ spec:
   template:
     metadata: {labels: *labels}
     spec:
+      serviceAccountName: rayolo-worker
       containers:
         - name: scheduler
           image: rayolo:0.1.0

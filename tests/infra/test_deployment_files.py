@@ -2,8 +2,11 @@
 
 import copy
 import json
+import re
 import subprocess
 import sys
+import tomllib
+from fnmatch import fnmatch
 from importlib.resources import files
 from pathlib import Path
 
@@ -11,6 +14,7 @@ import jsonschema
 import kubernetes_validate
 import pytest
 import yaml
+from packaging.requirements import Requirement
 
 ROOT = Path(__file__).parents[2]
 INFRA = ROOT / "infra"
@@ -96,6 +100,25 @@ def test_the_iam_policies_grant_no_wildcard_action_and_write_only_below_home():
                 assert not action.startswith(("s3:Put", "s3:Delete")) or "${HomePrefix}/" in str(statement["Resource"])
 
 
+@pytest.mark.parametrize(("context", "allowed"), [("b", True), ("b/rayolo/x", True), ("b2/rayolo/x", False)])
+def test_nodes_may_use_a_kms_key_through_s3_for_their_bucket_alone(context, allowed):
+    statements = load(INFRA / "aws/iam.yaml")["Resources"]["NodePolicy"]["Properties"]["PolicyDocument"]["Statement"]
+    (grant,) = (
+        statement for statement in statements if set(statement["Action"]) == {"kms:Decrypt", "kms:GenerateDataKey"}
+    )
+    conditions = grant["Condition"]["StringLike"]
+    assert fnmatch("s3.us-west-2.amazonaws.com", conditions["kms:ViaService"])
+    arns = [arn["Fn::Sub"].replace("${Bucket}", "b") for arn in conditions["kms:EncryptionContext:aws:s3:arn"]]
+    assert any(fnmatch("arn:${AWS::Partition}:s3:::" + context, arn) for arn in arns) == allowed
+
+
+def test_the_image_pins_a_torch_that_rayolo_accepts_and_the_docs_give_its_driver():
+    (pinned,) = re.findall(r"pip install .*torch==(\S+)", (INFRA / "Dockerfile").read_text())
+    required = map(Requirement, tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"])
+    assert pinned in next(each.specifier for each in required if each.name == "torch")
+    assert re.search(rf"torch {pinned} with CUDA .* driver \d+", (ROOT / "docs/cluster.md").read_text())
+
+
 def test_the_dockerfile_passes_hadolint():
     result = run_tool("hadolint", INFRA / "Dockerfile")
     assert result.returncode == 0, result.stdout + result.stderr
@@ -134,6 +157,22 @@ def test_the_ray_clusters_pods_fit_the_kubernetes_schema():
     spec = manifest("RayCluster", "rayolo")["spec"]
     for group in (spec["headGroupSpec"], *spec["workerGroupSpecs"]):
         kubernetes_validate.validate({"apiVersion": "v1", "kind": "Pod", **group["template"]}, KUBERNETES, strict=True)
+
+
+def test_every_pod_names_a_service_account_and_none_shares_the_heads():
+    cluster = manifest("RayCluster", "rayolo")["spec"]
+    owners = [cluster["headGroupSpec"], *cluster["workerGroupSpecs"]]
+    owners += [found["spec"] for found in manifests() if found["kind"] == "Deployment"]
+    owners.append(manifest("CronJob", "rayolo-retrain")["spec"]["jobTemplate"]["spec"])
+    head, *others = (owner["template"]["spec"]["serviceAccountName"] for owner in owners)
+    assert {head, *others} == {found["metadata"]["name"] for found in manifests() if found["kind"] == "ServiceAccount"}
+    assert head not in others  # KubeRay lets that one manage pods.
+
+
+def test_the_docs_make_each_secret_in_a_way_that_drops_the_newline():
+    made = dict(re.findall(r"kubectl create secret generic (\S+) (--[\w-]+)", (ROOT / "docs/cluster.md").read_text()))
+    used = re.findall(r'"secretRef": {"name": "([^"]+)"', json.dumps(manifests()))
+    assert made == dict.fromkeys(used, "--from-env-file")
 
 
 def test_rays_autoscaler_reads_the_ray_cluster_and_finds_the_gpus_it_declares():
