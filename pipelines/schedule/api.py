@@ -7,7 +7,8 @@ from datetime import UTC, datetime
 from pipelines.config.job import Job
 from pipelines.progress import say
 from pipelines.schedule.store import Schedule, read_schedule, schedule_file, schedule_files, server_is_alive
-from pipelines.schedule.times import next_time
+from pipelines.schedule.times import check_fields, has_seconds, next_time
+from pipelines.storage.documents import DamagedDocument
 from pipelines.storage.roots import home
 from yolo_core.errors import InputError
 
@@ -21,6 +22,7 @@ def add_schedule(job: Job, cron: str, timezone: str = "UTC", *, replace: bool = 
     from pipelines.jobs.weights import local_weights, with_stored_weights
 
     now, file = datetime.now(UTC), schedule_file(job.name)
+    check_fields(cron)
     next_time(cron, timezone, now)
     weights = local_weights(job)
     if cluster_address():
@@ -35,7 +37,8 @@ def add_schedule(job: Job, cron: str, timezone: str = "UTC", *, replace: bool = 
         if not replace:
             raise InputError(f"{job.name} already has a schedule. Give --replace to change it.")
         version = None
-        with suppress(FileNotFoundError):
+        with suppress(FileNotFoundError, DamagedDocument):
+            version = file.read_versioned()[1]
             old, version = read_schedule(file)
             schedule = dataclasses.replace(schedule, running=old.running, last=old.last)
     _say_if_unserved()
@@ -43,10 +46,21 @@ def add_schedule(job: Job, cron: str, timezone: str = "UTC", *, replace: bool = 
 
 
 def list_schedules() -> list[Schedule]:
+    """A damaged one is named on stderr and left out."""
     schedules = []
     for file in schedule_files():
-        with suppress(FileNotFoundError):  # removed since the listing
+        try:
             schedules.append(read_schedule(file)[0])
+        except FileNotFoundError:
+            pass  # Removed since the listing.
+        except DamagedDocument as error:
+            say(f"Left out: {error}")
+    for schedule in schedules:
+        if has_seconds(schedule.cron):
+            say(
+                f"The first of the six fields of {schedule.name}'s {schedule.cron!r} is read as the second. "
+                "If it was meant as the minute, add the schedule again with five fields and --replace."
+            )
     if schedules:
         _say_if_unserved()
     return schedules

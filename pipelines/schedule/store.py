@@ -4,9 +4,18 @@ from dataclasses import asdict, dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+import msgspec
+
 from pipelines.config.names import check_name
 from pipelines.schedule.times import next_time
-from pipelines.storage.documents import decode_document, encode_document, read_document, write_document
+from pipelines.storage.documents import (
+    DamagedDocument,
+    decode_document,
+    encode_document,
+    read_document,
+    taking_apart,
+    write_document,
+)
 from pipelines.storage.location import Location
 from pipelines.storage.roots import home
 from yolo_core.errors import InputError
@@ -57,11 +66,16 @@ def schedule_files() -> list[Location]:
 
 def read_schedule(file: Location) -> tuple[Schedule, str]:
     data, version = file.read_versioned()
-    fields = decode_document(data, str(file), KIND, VERSION)
     try:
-        return Schedule(**{**fields, "last": fields["last"] and Pass(**fields["last"])}), version
-    except (KeyError, TypeError) as error:
-        raise InputError(f"{file} is damaged. Remove the schedule and add it again.") from error
+        with taking_apart(file):
+            schedule = msgspec.convert(decode_document(data, str(file), KIND, VERSION), Schedule)
+            try:
+                _ = schedule.next_time
+            except InputError as error:
+                raise ValueError(error) from error
+    except DamagedDocument as error:
+        raise DamagedDocument(f"{error} Add the schedule again with --replace, or remove it.") from error
+    return schedule, version
 
 
 def note_server_alive() -> None:
@@ -74,10 +88,11 @@ def note_server_gone() -> None:
 
 def server_is_alive() -> bool:
     try:
-        seen = datetime.fromisoformat(read_document(_server_file(), SERVER_KIND, VERSION)["seen"])
-    except FileNotFoundError:
+        with taking_apart(_server_file()):
+            seen = datetime.fromisoformat(read_document(_server_file(), SERVER_KIND, VERSION)["seen"])
+            return datetime.now(UTC) - seen < SERVER_SILENCE
+    except (FileNotFoundError, DamagedDocument):  # A live server writes it anew every few seconds.
         return False
-    return datetime.now(UTC) - seen < SERVER_SILENCE
 
 
 def _server_file() -> Location:

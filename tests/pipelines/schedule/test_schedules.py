@@ -39,6 +39,7 @@ def test_times_follow_the_zones_wall_clock(cron, zone, after, expected):
     ("cron", "zone", "message"),
     [
         ("0 3 * *", "UTC", "not a cron expression"),
+        ("0 3 * * * *", "UTC", "has six fields"),
         ("61 * * * *", "UTC", "bad minute"),
         ("0 0 30 2 *", "UTC", "cron expression"),
         ("0 3 * * *", "Berlin", "not a time zone"),
@@ -123,3 +124,27 @@ def test_a_version_1_schedule_and_job_record_still_read(home):
     record = {"id": "cells-1", "name": "cells", "command": "retrain", "environment": {}, "attempt": 2, "ending": None}
     data = json.dumps({"format": "job-record", "format_version": 1} | record).encode()
     assert Record.decode(data, "the sample").attempt_id == "cells-1-try2"
+
+
+def edit_stored(home, **changes):
+    file = home / "schedules/cells.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | changes))
+
+
+def test_a_stored_schedule_of_six_fields_keeps_its_times_and_says_how_it_is_read(home, capsys):
+    add_schedule(JOB, "0 3 * * *")
+    edit_stored(home, cron="0 0 3 * * *", since="2026-01-10T00:00:00+00:00")
+    assert [schedule.next_time.isoformat() for schedule in list_schedules()] == ["2026-01-10T03:00:00+00:00"]
+    assert "is read as the second" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("changes", [{"format": "?"}, {"since": "soon"}, {"cron": "0 3"}, {"last": 7}, {"job": None}])
+def test_a_damaged_schedule_hides_no_other_and_can_be_replaced(home, capsys, changes):
+    add_schedule(JOB, "0 3 * * *")
+    add_schedule(JOB.model_copy(update={"name": "pets"}), "0 3 * * *")
+    edit_stored(home, **changes)
+    (home / "schedule-server.json").write_text("{")
+    assert [schedule.name for schedule in list_schedules()] == ["pets"]
+    assert "cells.json" in capsys.readouterr().err
+    add_schedule(JOB, "0 4 * * *", replace=True)
+    assert [schedule.cron for schedule in list_schedules()] == ["0 4 * * *", "0 3 * * *"]
