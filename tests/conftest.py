@@ -3,7 +3,7 @@ import os
 import shutil
 import threading
 import uuid
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler, HTTPServer, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -99,6 +99,58 @@ def _moto(patch):
 def bucket(s3_server):
     """An empty prefix. There is one bucket, because SeaweedFS is slow to make a second."""
     return f"s3://rayolo/tests-{uuid.uuid4().hex}"
+
+
+class _Gateway(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def forward(self):
+        import requests
+        from botocore.auth import S3SigV4Auth
+        from botocore.awsrequest import AWSRequest
+
+        gateway, body = self.server, self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        if refusal := gateway.refusal(self):
+            return self.answer(refusal[0], {}, f"<Error><Code>{refusal[1]}</Code></Error>".encode())
+        passed = {"Range", "If-Match", "If-None-Match"} - gateway.ignored
+        headers = {name: self.headers[name] for name in passed if name in self.headers}
+        request = AWSRequest(self.command, gateway.upstream + self.path, headers, body)
+        S3SigV4Auth(gateway.credentials, "s3", "us-east-1").add_auth(request)
+        answer = requests.request(self.command, request.url, headers=dict(request.headers), data=body)
+        wanted = ("ETag", "Last-Modified", *["Content-Length"] * (self.command == "HEAD"))
+        return self.answer(
+            answer.status_code, {n: answer.headers[n] for n in wanted if n in answer.headers}, answer.content
+        )
+
+    do_GET = do_HEAD = do_PUT = do_DELETE = forward
+
+    def answer(self, status, headers, body):
+        self.send_response(status)
+        for name, value in {"Content-Length": len(body), **headers}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(b"" if self.command == "HEAD" else body)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def gateway(s3_server, monkeypatch):
+    """Stands in front of the S3 server, and lets anybody in.
+
+    `refusal(request)` may return a status and an error code to answer with. Headers in `ignored` are dropped.
+    """
+    from botocore.credentials import Credentials
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), _Gateway) as server:
+        server.upstream, server.refusal, server.ignored = s3_server, lambda request: None, set()
+        server.credentials = Credentials(os.environ["AWS_ACCESS_KEY_ID"], os.environ["AWS_SECRET_ACCESS_KEY"])
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.server_port}")
+        yield server
+        server.shutdown()
 
 
 @pytest.fixture(scope="session")

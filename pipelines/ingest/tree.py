@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from pipelines.ingest.archive import Member, read_members
 from pipelines.storage.location import Location
+from pipelines.storage.roots import locate
 from pipelines.storage.text import decode_text
 from yolo_core.errors import InputError
 from yolo_core.images import IMAGE_SUFFIXES
@@ -55,6 +56,8 @@ class Tree:
             self.root, self.named = source.parent, source.name
             if self.root.name.lower() == "annotations":  # The images are beside this folder.
                 self.root, self.named = self.root.parent, f"{self.root.name}/{source.name}"
+            # The source is the folder as a whole, so a right to one of its files speaks for the others.
+            self.root = locate(str(self.root))
             self.files[self.named] = entry.size, entry.version
         self._absolute = "/" + str(self.root).removeprefix("s3://").strip("/")
 

@@ -6,18 +6,18 @@ from contextlib import ExitStack, contextmanager
 from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_fixed
 
 from pipelines.config.names import check_name
-from pipelines.lease import Busy, lease
+from pipelines.lease import Busy, Lease, lease
 from pipelines.storage.roots import home
 
 PATIENCE_SECONDS = 600
 
 
 @contextmanager
-def turn_at(name: str) -> Iterator[None]:
+def turn_at(name: str) -> Iterator[Lease]:
+    """Yields the lease, to be confirmed just before the change: MLflow may have kept this process waiting."""
     location = home() / f"models/{check_name(name)}/lease.json"
     waiting = Retrying(
         retry=retry_if_exception_type(Busy), wait=wait_fixed(0.5), stop=stop_after_delay(PATIENCE_SECONDS), reraise=True
     )
     with ExitStack() as stack:
-        waiting(lambda: stack.enter_context(lease(location)))
-        yield
+        yield waiting(lambda: stack.enter_context(lease(location)))

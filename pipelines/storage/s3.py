@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import io
 import posixpath
-from collections.abc import Iterator
-from dataclasses import dataclass
+import uuid
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
 from botocore.exceptions import ClientError
 
 from pipelines.storage.location import Entry, Location
-from pipelines.storage.s3_client import request, status
+from pipelines.storage.s3_client import Result, request, status
+from pipelines.storage.s3_connection import Action, Allowed, connection
+from yolo_core.errors import InputError
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
@@ -19,6 +22,8 @@ if TYPE_CHECKING:
 
 # SeaweedFS keeps real folders, and answers for one as for an empty file with this ETag.
 _FOLDER_ETAG = '""'
+# The file that tries out conditional writes has this prefix, and listings hide it.
+_TRIAL = ".rayolo-trial-"
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,13 +32,19 @@ class S3Location(Location):
 
     bucket: str
     key: str
+    top: str | None = field(default=None, compare=False, repr=False)
+    """The URL that the user named and this one was reached from, if it is another. Access is given to it as a whole."""
     is_local = False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker that has just started learns with the location that a refusal here is not the user's mistake."""
+        return _received, (self.bucket, self.key, self.top, connection().allowed)
 
     def __str__(self) -> str:
         return f"s3://{self.bucket}/{self.key}".removesuffix("/")
 
     def __truediv__(self, path: str) -> S3Location:
-        return S3Location(self.bucket, self._prefix + path) if path else self
+        return S3Location(self.bucket, self._prefix + path, self._top) if path else self
 
     @property
     def name(self) -> str:
@@ -41,13 +52,13 @@ class S3Location(Location):
 
     @property
     def parent(self) -> S3Location:
-        return S3Location(self.bucket, posixpath.dirname(self.key))
+        return S3Location(self.bucket, posixpath.dirname(self.key), self._top)
 
     def entry(self) -> Entry | None:
         if not self.key:
             return None
         try:
-            head = request(str(self), lambda s3: s3.head_object(Bucket=self.bucket, Key=self.key))
+            head = self._request("read", lambda s3: s3.head_object(Bucket=self.bucket, Key=self.key))
         except FileNotFoundError:
             return None
         if head["ETag"] == _FOLDER_ETAG:
@@ -62,7 +73,8 @@ class S3Location(Location):
         page = self._page()
         while True:
             for item in page.get("Contents", ()):
-                if not item["Key"].endswith("/"):  # A console's marker for an empty folder.
+                # A key that ends in a slash is a console's marker for an empty folder.
+                if not item["Key"].endswith("/") and _TRIAL not in item["Key"]:
                     path = item["Key"].removeprefix(self._prefix)
                     modified = item["LastModified"].timestamp()
                     yield Entry(self, path, item["Size"], item["ETag"], modified)
@@ -84,10 +96,10 @@ class S3Location(Location):
         return cast(BinaryIO, _RangedReader(self, size))
 
     def write(self, data: bytes) -> None:
-        request(str(self), lambda s3: s3.put_object(Bucket=self.bucket, Key=self.key, Body=data))
+        self._request("write", lambda s3: s3.put_object(Bucket=self.bucket, Key=self.key, Body=data))
 
     def delete(self) -> None:
-        request(str(self), lambda s3: s3.delete_object(Bucket=self.bucket, Key=self.key))
+        self._request("write", lambda s3: s3.delete_object(Bucket=self.bucket, Key=self.key))
 
     def discard_partial_files(self) -> None:
         """S3 keeps nothing of an upload that was cut short."""
@@ -96,6 +108,31 @@ class S3Location(Location):
         return self._get()
 
     def write_if(self, data: bytes, version: str | None) -> bool:
+        if self.bucket not in connection().conditional_buckets:
+            (self.parent / f"{_TRIAL}{uuid.uuid4().hex}")._try_conditional_writes()
+            connection().conditional_buckets.add(self.bucket)
+        return self._put_if(data, version)
+
+    def _try_conditional_writes(self) -> None:
+        """Some stores accept the conditions and ignore them, which would tell every writer that it had won."""
+        created = self._put_if(b"first", None)
+        try:
+            version = self.read_versioned()[1] if created else None
+            honoured = (
+                created
+                and not self._put_if(b"second", None)
+                and not self._put_if(b"third", f'"{"0" * 32}"')
+                and self._put_if(b"fourth", version)
+            )
+        finally:
+            self.delete()
+        if not honoured:
+            raise InputError(
+                f"s3://{self.bucket} does not honour conditional writes (If-None-Match and If-Match), so two processes "
+                "could work on one run at once. Upgrade the S3 server, or set RAYOLO_HOME to another store or a folder."
+            )
+
+    def _put_if(self, data: bytes, version: str | None) -> bool:
         condition: dict[str, Any] = {"IfMatch": version} if version else {"IfNoneMatch": "*"}
         attempts = 0
 
@@ -105,6 +142,8 @@ class S3Location(Location):
             try:
                 s3.put_object(Bucket=self.bucket, Key=self.key, Body=data, **condition)
             except ClientError as error:
+                if status(error) == 501:  # Not implemented, which the trial reports.
+                    return False
                 if status(error) != 412:
                     raise
                 # An earlier attempt may have been stored, and only its answer lost.
@@ -112,7 +151,7 @@ class S3Location(Location):
             return True
 
         try:
-            return request(str(self), put)
+            return self._request("write", put)
         except FileNotFoundError:
             return False
 
@@ -120,9 +159,16 @@ class S3Location(Location):
     def _prefix(self) -> str:
         return f"{self.key}/" if self.key else ""
 
+    @property
+    def _top(self) -> str:
+        return self.top or str(self)
+
+    def _request(self, action: Action, call: Callable[[S3Client], Result]) -> Result:
+        return request(str(self), action, self._top, call)
+
     def _page(self, **options: Any) -> ListObjectsV2OutputTypeDef:
-        return request(
-            str(self),
+        return self._request(
+            "list",
             lambda s3: s3.list_objects_v2(Bucket=self.bucket, Prefix=self._prefix, **options),
         )
 
@@ -134,7 +180,12 @@ class S3Location(Location):
                 raise FileNotFoundError(str(self))
             return data, response["ETag"]
 
-        return request(str(self), get)
+        return self._request("read", get)
+
+
+def _received(bucket: str, key: str, top: str | None, allowed: Allowed) -> S3Location:
+    connection().note_allowed(allowed)
+    return S3Location(bucket, key, top)
 
 
 class _RangedReader(io.RawIOBase):
