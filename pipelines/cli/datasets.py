@@ -87,15 +87,15 @@ def gc(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be freed.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Free the snapshots and images that no run, and so no model, uses."""
+    """Free the snapshots and images that no run, and so no model, uses, and finished runs' checkpoints."""
     from pipelines.ingest.housekeeping import collect_garbage
 
     result = collect_garbage(keep_hours, dry_run=dry_run)
     verb = "Would free" if dry_run else "Freed"
     text = (
-        f"{verb} {len(result.removed)} snapshots and {result.freed_bytes / 1e6:,.1f} MB. "
-        f"Kept {len(result.in_use)} in use."
+        f"{verb} {len(result.removed)} snapshots, {result.checkpoints} checkpoints of finished runs and "
+        f"{result.freed_bytes / 1e6:,.1f} MB. Kept {len(result.in_use)} snapshots in use."
     )
     if result.recent:
         text += f" Kept {len(result.recent)} more that were ingested lately; --keep-hours 0 frees them too."
-    emit(as_json, asdict(result), text)
+    emit(as_json, asdict(result), text, *result.damage)

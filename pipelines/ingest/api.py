@@ -19,11 +19,13 @@ from pipelines.ingest.snapshot import Snapshot, open_snapshot, write_snapshot
 from pipelines.ingest.source import check_source
 from pipelines.ingest.tree import Tree
 from pipelines.ingest.workers import Workers
-from pipelines.storage.documents import read_document, write_document
-from pipelines.storage.location import Location
+from pipelines.progress import say
+from pipelines.storage.documents import read_document, taking_apart, write_document
+from pipelines.storage.location import Location, StorageUnavailable
 from pipelines.storage.roots import home, locate
 from yolo_core.errors import InputError
 
+MAX_OUTAGES = 20  # Each is a request that failed for 13 s or more.
 _MEMO_FORMAT = ("ingest-memo", 2)
 
 
@@ -43,22 +45,37 @@ def ingest(
     locations = list(dict.fromkeys(map(locate, [sources] if isinstance(sources, str | Path) else sources)))
     if not locations:
         raise InputError("No source was given. Name a dataset's folder, file or s3:// URL.")
-    trees = [Tree(location, root) for location in locations]
     reading = settings.model_dump(exclude={"train", "val", "val_share"})
     request = json.dumps(
         [RULES_VERSION, _MEMO_FORMAT, list(map(str, locations)), reading, hold_unlabelled, known and known.id]
     )
     memo = root / f"catalogs/memos/{hashlib.sha256(request.encode()).hexdigest()[:20]}.json"
-    with ingesting(root):
-        snapshot = _if_unchanged(memo, trees, root)
-        if snapshot is None:
-            snapshot = _build(trees, settings, _backgrounds(known) if hold_unlabelled else None, root)
-            listings = [{"probes": list(tree.probes), "fingerprint": tree.fingerprint()} for tree in trees]
-            content = {"snapshot": snapshot.id, "listings": listings, "report": snapshot.report.document()}
-            write_document(memo, *_MEMO_FORMAT, content)
-        # Written every time: its age tells garbage collection that the snapshot is in use.
-        (snapshot.folder / REPORT).write(snapshot.report.encode())
-    return snapshot
+    # Storage that fails from the start may have a wrong address, and a disk does not mend itself.
+    patient, outages = False, 0
+    while True:
+        try:
+            trees = [Tree(location, root) for location in locations]
+            with ingesting(root) as held:
+                patient = not all(place.is_local for place in (root, *locations))
+                snapshot = _if_unchanged(memo, trees, root)
+                if snapshot is None:
+                    snapshot = _build(trees, settings, _backgrounds(known) if hold_unlabelled else None, root)
+                    _remember(memo, trees, snapshot)
+                # Written every time: its age tells garbage collection that the snapshot is in use.
+                (snapshot.folder / REPORT).write(snapshot.report.encode())
+                if held.unbroken:  # Otherwise a collection may have taken shards, which another round puts back.
+                    return snapshot
+        except StorageUnavailable as error:
+            outages += 1
+            if not patient or outages > MAX_OUTAGES:
+                raise
+            say(f"{error}\nTrying again. What has been read so far is kept.")
+
+
+def _remember(memo: Location, trees: Sequence[Tree], snapshot: Snapshot) -> None:
+    listings = [{"probes": list(tree.probes), "fingerprint": tree.fingerprint()} for tree in trees]
+    content = {"snapshot": snapshot.id, "listings": listings, "report": snapshot.report.document()}
+    write_document(memo, *_MEMO_FORMAT, content)
 
 
 def _backgrounds(snapshot: Snapshot | None) -> Hashes:
@@ -84,13 +101,17 @@ def _if_unchanged(memo: Location, trees: Sequence[Tree], root: Location) -> Snap
     """The snapshot that the same request gave last time, if no file has changed and it is still stored."""
     try:
         last = read_document(memo, *_MEMO_FORMAT)
-        snapshot = open_snapshot(last["snapshot"], root)
+        with taking_apart(memo):
+            snapshot, report = open_snapshot(last["snapshot"], root), Report.from_document(last["report"])
+            listings = [(listing["probes"], listing["fingerprint"]) for listing in last["listings"]]
     except (FileNotFoundError, InputError):
         return None
-    for tree, listing in zip(trees, last["listings"], strict=True):
-        tree.repeat(listing["probes"])
-        if tree.fingerprint() != listing["fingerprint"]:
+    for tree, (probes, fingerprint) in zip(trees, listings, strict=True):
+        tree.repeat(probes)
+        if tree.fingerprint() != fingerprint:
             return None
     if not set(snapshot.shard_names) <= stored_shards(root):
         return None
-    return replace(snapshot, fresh_report=Report.from_document(last["report"]))
+    if not all((snapshot.folder / index).exists() for index in snapshot.indexes.values()):
+        return None
+    return replace(snapshot, fresh_report=report)

@@ -92,7 +92,7 @@ def read_part(part: Location) -> pa.Table | None:
     """None if another ingest has just merged it away, or if it is damaged: either costs only a second reading."""
     try:
         return pq.ParquetFile(pa.BufferReader(part.read()), page_checksum_verification=True).read()
-    except (OSError, pa.ArrowInvalid):
+    except (OSError, ValueError, pa.ArrowException):
         return None
 
 

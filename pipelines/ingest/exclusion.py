@@ -7,10 +7,10 @@ So whichever comes second sees the other.
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
-from pipelines.lease import Busy, is_held, lease
-from pipelines.storage.location import Location
+from pipelines.lease import Busy, Lease, is_held, lease
+from pipelines.storage.location import Location, StorageUnavailable
 
 _COLLECTION = "leases/snapshots/collection.json"
 _INGESTS = "leases/snapshots/ingests"
@@ -18,21 +18,23 @@ _POLL_SECONDS = 0.2
 
 
 @contextmanager
-def ingesting(root: Location) -> Iterator[None]:
-    """Waits for a running collection to end."""
+def ingesting(root: Location) -> Iterator[Lease]:
+    """Waits for a running collection to end. Another may have run meanwhile unless the lease is `unbroken`."""
     announcement = root / f"{_INGESTS}/{uuid.uuid4().hex}.json"
-    with lease(announcement):
+    with lease(announcement) as held:
         while is_held(root / _COLLECTION):
             time.sleep(_POLL_SECONDS)
-        yield
-    announcement.delete()  # After a failure it only lapses, and the next collection removes it.
+        yield held
+    with suppress(StorageUnavailable):
+        announcement.delete()  # After a failure it only lapses, and the next collection removes it.
 
 
 @contextmanager
-def collecting(root: Location) -> Iterator[None]:
-    with lease(root / _COLLECTION):
+def collecting(root: Location) -> Iterator[Lease]:
+    """An ingest may have begun meanwhile unless the lease is `unbroken`."""
+    with lease(root / _COLLECTION) as held:
         for entry in list((root / _INGESTS).list()):
             if is_held(entry.location):
                 raise Busy(f"An ingest is running in {root}. Nothing was freed; try again when it has ended.")
             entry.location.delete()
-        yield
+        yield held

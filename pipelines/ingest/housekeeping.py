@@ -1,19 +1,22 @@
-"""Lists snapshots, and frees those that nothing uses."""
+"""Lists snapshots, and frees those that nothing uses and the checkpoints of finished runs."""
 
+import json
 import re
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from pipelines.ingest.catalog import read_part
 from pipelines.ingest.exclusion import collecting
 from pipelines.ingest.shards import stored_shards
 from pipelines.ingest.snapshot import ID_PATTERN, MANIFEST, Snapshot, open_snapshot
-from pipelines.storage.documents import write_document
+from pipelines.progress import say
+from pipelines.storage.documents import DamagedDocument, write_document
 from pipelines.storage.location import Entry, Location
 from pipelines.storage.roots import home
-from yolo_core.errors import InputError
+from yolo_core.errors import InputError, RunError
 
 
 @dataclass(frozen=True)
@@ -23,13 +26,21 @@ class Collection:
     recent: list[str]
     """Kept only because they were ingested lately."""
     freed_bytes: int
+    checkpoints: int
+    """How many checkpoints of finished runs were freed."""
+    damage: list[str]
+    """For each damaged file that kept something from being freed, what to do about it."""
 
 
 def list_snapshots() -> list[Snapshot]:
-    """Every complete snapshot, oldest first."""
-    root = home()
-    folders = _by_folder(root / "snapshots")
-    snapshots = [open_snapshot(name, root) for name, files in folders.items() if _is_complete(files)]
+    """Every complete snapshot, oldest first. A damaged one is named on stderr and left out."""
+    root, snapshots = home(), []
+    for name, files in _by_folder(root / "snapshots").items():
+        if _is_complete(files):
+            try:
+                snapshots.append(open_snapshot(name, root))
+            except DamagedDocument as error:
+                say(f"Left out: {error} If nothing uses it, `rayolo snapshots gc` frees it.")
     return sorted(snapshots, key=lambda snapshot: snapshot.created)
 
 
@@ -40,14 +51,16 @@ def keep_for_model(name: str, snapshot_id: str) -> None:
 
 
 def collect_garbage(keep_hours: float = 1.0, *, dry_run: bool = False) -> Collection:
-    """Delete the snapshots that no run, model or retraining pass names, and the shards that only they needed.
+    """Delete the snapshots that no run, model or retraining pass names, the shards that only they needed, and the
+    checkpoints of finished runs.
 
-    What was ingested in the last `keep_hours` stays: a run or an evaluation may be about to use it.
+    What was ingested in the last `keep_hours` stays: a run or an evaluation may be about to use it. So does whatever
+    a damaged file may have named.
     """
     if not keep_hours >= 0:
         raise InputError(f"The hours to keep must be 0 or more, not {keep_hours}.")
     root = home()
-    with collecting(root):
+    with collecting(root) as held:
         cutoff = time.time() - 3600 * keep_hours
 
         def is_old(files: Iterable[Entry]) -> bool:
@@ -55,26 +68,35 @@ def collect_garbage(keep_hours: float = 1.0, *, dry_run: bool = False) -> Collec
 
         # Only what has the shape of a snapshot is touched, in case the root is shared with other things.
         folders = {n: files for n, files in _by_folder(root / "snapshots").items() if re.fullmatch(ID_PATTERN, n)}
+        shards = [file for file in (root / "shards").list() if re.fullmatch(r"[0-9a-f]{24}\.parquet", file.path)]
+        run_files = list((root / "runs").list())
         complete = {name for name, files in folders.items() if _is_complete(files)}
-        in_use = complete & set(_named_snapshots(root))
+        named, bad_records = _named_snapshots(root, run_files)
+        in_use = (named & folders.keys()) | (complete if bad_records else set())
         recent = {name for name in complete - in_use if not is_old(folders[name])}
-        needed = {f"{shard}.parquet" for name in in_use | recent for shard in open_snapshot(name, root).shard_names}
-        for name in complete - in_use - recent:
-            open_snapshot(name, root)  # Refuses a newer format, whose rules this code does not know.
-        garbage = [
-            file for name, files in folders.items() if name not in in_use | recent and is_old(files) for file in files
-        ]
+        kept = in_use | recent
+        needed, bad_snapshots = _needed_shards(root, kept, {shard.path for shard in shards})
+        for name in complete - kept:
+            with suppress(DamagedDocument):
+                open_snapshot(name, root)  # Refuses a newer format, whose rules this code does not know.
+        garbage = [file for name, files in folders.items() if name not in kept and is_old(files) for file in files]
         # Manifests go first, so that a collection that is stopped leaves no snapshot with parts missing.
         garbage.sort(key=lambda file: not file.path.endswith(MANIFEST))
-        shards = (file for file in (root / "shards").list() if re.fullmatch(r"[0-9a-f]{24}\.parquet", file.path))
         garbage += [shard for shard in shards if shard.path not in needed and is_old([shard])]
-        garbage += _unused_catalogs(root, {shard.path for shard in garbage}, in_use | recent)
+        garbage += _unused_catalogs(root, {shard.path for shard in garbage}, kept)
+        checkpoints = _spent_checkpoints(root, run_files)
+        garbage += checkpoints
         if not dry_run:
             for file in garbage:
+                if not held.unbroken:
+                    raise RunError(
+                        f"{root} was out of reach for so long that an ingest may have begun. Run this again."
+                    )
                 file.location.delete()
             for folder in ("runs", "shards", "snapshots", "catalogs"):
                 (root / folder).discard_partial_files()
-    return Collection(sorted(complete - in_use - recent), sorted(in_use), sorted(recent), sum(f.size for f in garbage))
+    freed, damage = sum(file.size for file in garbage), bad_records + bad_snapshots
+    return Collection(sorted(complete - kept), sorted(in_use), sorted(recent), freed, len(checkpoints), damage)
 
 
 def _by_folder(location: Location) -> dict[str, list[Entry]]:
@@ -88,14 +110,65 @@ def _is_complete(files: Iterable[Entry]) -> bool:
     return any(re.fullmatch(f"{ID_PATTERN}/{MANIFEST}", file.path) for file in files)
 
 
-def _named_snapshots(root: Location) -> Iterator[str]:
-    """Every id anywhere in a record, so that a parent's snapshot, or a record of another version, counts too."""
-    records = [entry for entry in (root / "runs").list() if entry.path.endswith("/run.json")]
+def _named_snapshots(root: Location, run_files: Sequence[Entry]) -> tuple[set[str], list[str]]:
+    """Every id anywhere in a record, so that a parent's snapshot, or a record of another version, counts too.
+
+    Also returns a message for each record that is too damaged to say which snapshot it needs.
+    """
+    records = [entry for entry in run_files if entry.path.endswith("/run.json")]
     records += [
         entry for kind in ("retrain", "models") for entry in (root / kind).list() if entry.path.endswith(".json")
     ]
+    named, damage = set(), []
     for record in records:
-        yield from _ids_in(record)
+        if record.path.endswith("/lease.json"):
+            continue
+        ids = _ids_in(record) + re.findall(rf"/({ID_PATTERN})\.json$", record.path)
+        named.update(ids)
+        if not ids and _is_damaged(record.location):
+            damage.append(f"{record.location} is damaged, so every snapshot was kept. Restore it or delete it.")
+    return named, damage
+
+
+def _needed_shards(root: Location, snapshots: set[str], stored: set[str]) -> tuple[set[str], list[str]]:
+    """The shard files that the snapshots need, and a message for each damaged snapshot, which may need any."""
+    needed, damage = set(), []
+    for name in sorted(snapshots):
+        folder, own = root / f"snapshots/{name}", None
+        if (folder / MANIFEST).exists():
+            with suppress(DamagedDocument):
+                own = {f"{shard}.parquet" for shard in open_snapshot(name, root).shard_names}
+        if own is None or not own <= stored:  # A name that is not there may be a garbled one.
+            damage.append(
+                f"{folder} is damaged, so every shard was kept. "
+                "Ingest the same data again to repair it, or delete that folder."
+            )
+        needed |= own or set()
+    return stored if damage else needed, damage
+
+
+def _spent_checkpoints(root: Location, run_files: Sequence[Entry]) -> list[Entry]:
+    """Those of runs that have their result and their best weights. A run that lacks either still needs them."""
+    paths, checkpoints = {entry.path for entry in run_files}, defaultdict(list)
+    for entry in run_files:
+        if found := re.fullmatch(r"([^/]+/[^/]+)/checkpoints/step-\d+\.safetensors", entry.path):
+            checkpoints[found[1]].append(entry)
+    return [
+        file
+        for run, files in checkpoints.items()
+        if {f"{run}/result.json", f"{run}/best.safetensors"} <= paths
+        and not _is_damaged(root / f"runs/{run}/result.json")
+        for file in files
+    ]
+
+
+def _is_damaged(document: Location) -> bool:
+    try:
+        return not isinstance(json.loads(document.read()), dict)
+    except FileNotFoundError:
+        return False
+    except (ValueError, RecursionError):
+        return True
 
 
 def _ids_in(file: Entry) -> list[str]:

@@ -7,11 +7,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from pipelines.ingest.problems import Problem
 from pipelines.ingest.split import Split
-from pipelines.storage.documents import encode_document, read_document
+from pipelines.progress import say
+from pipelines.storage.documents import DamagedDocument, encode_document, read_document, taking_apart
 from pipelines.storage.location import Location
 
 REPORT = "report.json"
@@ -43,7 +45,7 @@ class Report:
     @classmethod
     def from_document(cls, document: Mapping[str, Any]) -> Report:
         problems = [Problem(**problem) for problem in document["problems"]]
-        return cls(document["sources"], document["splits"], problems)
+        return cls(msgspec.convert(document["sources"], list[str]), document["splits"], problems)
 
     def text(self, examples: int | None = 3) -> str:
         """For people: the tables, then this many problems of each kind (None: all)."""
@@ -62,9 +64,13 @@ class Report:
 
 def read_report(snapshot_folder: Location) -> Report:
     try:
-        return Report.from_document(read_document(snapshot_folder / REPORT, *_FORMAT))
+        with taking_apart(snapshot_folder / REPORT):
+            return Report.from_document(read_document(snapshot_folder / REPORT, *_FORMAT))
     except FileNotFoundError:  # Its ingest was stopped between the manifest and the report.
-        return Report([], {}, [])
+        pass
+    except DamagedDocument as error:
+        say(f"{error} The snapshot can still be used, and the next ingest of its source writes the report again.")
+    return Report([], {}, [])
 
 
 def describe_split(split: Split, class_names: Sequence[str]) -> dict[str, Any]:

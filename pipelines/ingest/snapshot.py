@@ -8,8 +8,9 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict
 
+import msgspec
 import numpy as np
 from pyarrow import ArrowInvalid
 
@@ -20,8 +21,8 @@ from pipelines.ingest.shards import stored_shards
 from pipelines.ingest.sides import choose_sides, usual_split_name
 from pipelines.ingest.split import Seen, Split
 from pipelines.progress import say
-from pipelines.storage.documents import encode_document, read_document
-from pipelines.storage.location import Location
+from pipelines.storage.documents import DamagedDocument, encode_document, read_document, taking_apart
+from pipelines.storage.location import Location, StorageUnavailable
 from pipelines.storage.roots import home
 from yolo_core.errors import InputError, RunError
 
@@ -154,15 +155,29 @@ def _unseen(held_out: Split, train: Split) -> Split:
     return held_out.take(np.flatnonzero(~seen))
 
 
+class _Manifest(TypedDict):
+    created: str
+    classes: list[str]
+    splits: dict[str, dict[str, int]]
+    indexes: dict[str, str]
+    shards: list[str]
+
+
 def open_snapshot(snapshot_id: str, root: Location | None = None) -> Snapshot:
     root = root or home()
     try:
         if not re.fullmatch(ID_PATTERN, snapshot_id):
             raise FileNotFoundError(snapshot_id)
         location = root / f"snapshots/{snapshot_id}/{MANIFEST}"
-        manifest = read_document(location, "snapshot", FORMAT_VERSION)
+        with taking_apart(location):
+            manifest = msgspec.convert(read_document(location, "snapshot", FORMAT_VERSION), _Manifest)
+            for name, counts in manifest["splits"].items():
+                if name not in manifest["indexes"] or not {"images", "boxes"} <= counts.keys():
+                    raise KeyError(name)
     except FileNotFoundError:
         raise InputError(f"There is no snapshot {snapshot_id!r} in {root}. See `rayolo snapshots list`.") from None
+    except DamagedDocument as error:
+        raise DamagedDocument(f"{error} Ingest the same data again to repair it.") from error
     return Snapshot(
         id=snapshot_id,
         root=root,
@@ -191,16 +206,19 @@ def write_snapshot(root: Location, classes: Sequence[str], splits: Mapping[str, 
     folder = root / f"snapshots/{snapshot_id}"
     shard_names = [name.decode() for name in next(iter(splits.values())).shard_names]
     created = datetime.now(UTC).isoformat(timespec="milliseconds")
+    replaced = None
     try:
         replaced = (folder / MANIFEST).read_versioned()[1]
-    except FileNotFoundError:
-        replaced = None
-    else:
         existing = open_snapshot(snapshot_id, root)
+        stored = {name: existing.split(name) for name in splits}
+    except StorageUnavailable:
+        raise
+    except (FileNotFoundError, DamagedDocument, RunError):
+        pass  # The id is the content's, so what is written below repairs a damaged manifest or index.
+    else:
         # Other shards serve as well as ours, unless somebody has deleted them.
         others = set(existing.shard_names) - set(shard_names)
         if not others or others <= stored_shards(root):
-            stored = {name: existing.split(name) for name in splits}
             if all(stored[name].looks.any() or not split.looks.any() for name, split in splits.items()):
                 return existing
             # Indexes without perceptual hashes gain them. The rest stays, since it decides a run's order of images.

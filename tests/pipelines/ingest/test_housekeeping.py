@@ -1,18 +1,22 @@
 import json
 import os
 import threading
+import time
 
 import pytest
 from typer.testing import CliRunner
 
+from pipelines import lease
 from pipelines.cli.datasets import app
-from pipelines.ingest import packing
+from pipelines.ingest import housekeeping, packing
 from pipelines.ingest.exclusion import collecting
 from pipelines.ingest.housekeeping import collect_garbage, list_snapshots
 from pipelines.ingest.shards import stored_shards
 from pipelines.lease import Busy
 from pipelines.storage.documents import write_document
 from pipelines.storage.roots import home as storage_home
+from pipelines.train.folder import RunFolder
+from yolo_core.errors import InputError, RunError
 
 
 @pytest.mark.parametrize("in_s3", [False, True])
@@ -104,3 +108,127 @@ def test_the_commands(data):
     assert run("snapshots", "diff", *ids, "--json")["splits"]["val"]["added"] == ["images/valid/d.jpg"]
     assert "added: images/valid/d.jpg" in run("snapshots", "diff", *ids)
     assert "Freed 2 snapshots" in run("snapshots", "gc", "--keep-hours", "0")
+
+
+DAMAGE = {
+    "cut short": lambda data: data[: len(data) // 2],
+    "zeroed": lambda data: bytes(len(data)),
+    "a key lost": lambda data: data.replace(b'"shards"', b'"shardz"').replace(b'"sources"', b'"sourcez"'),
+    "no version": lambda data: data.replace(b"format_version", b"format_vermin"),
+}
+
+
+def damage(file, how="cut short"):
+    file.write(DAMAGE[how](file.read()))
+
+
+def command(*arguments):
+    result = CliRunner().invoke(app, ["snapshots", *arguments], catch_exceptions=False)
+    assert result.exit_code == 0
+    return result
+
+
+@pytest.fixture
+def two(data):
+    """A snapshot that a run uses, and one of other images that nothing does."""
+    used, unused = (data / "one").yolo("a").ingest(), (data / "two").yolo("b").ingest()
+    write_document(storage_home() / "runs/pets/key/run.json", "run", 1, {"snapshot": used.id})
+    return used, unused
+
+
+@pytest.mark.parametrize("how", DAMAGE)
+def test_a_damaged_snapshot_that_nothing_uses_is_named_and_freed(two, how):
+    used, unused = two
+    damage(unused.folder / "manifest.json", how)
+    damage(used.folder / "report.json", how)
+    listed = command("list")
+    assert used.id in listed.stdout and unused.id not in listed.stdout and unused.id in listed.stderr
+    assert collect_garbage(0).removed == [unused.id]
+    assert stored_shards(storage_home()) == set(used.shard_names)
+
+
+@pytest.mark.parametrize("how", ["cut short", "deleted", "a shard's name garbled"])
+def test_a_damaged_snapshot_in_use_keeps_its_shards_until_an_ingest_repairs_it(data, two, how):
+    used, unused = two
+    manifest = used.folder / "manifest.json"
+    if how == "deleted":
+        manifest.delete()
+    elif how == "cut short":
+        damage(manifest)
+    else:
+        manifest.write(manifest.read().replace(used.shard_names[0].encode(), b"0" * 24))
+    assert f"{used.folder} is damaged" in command("gc", "--keep-hours", "0").stdout
+    assert set(used.shard_names) <= stored_shards(storage_home()) and not (unused.folder / "manifest.json").exists()
+    assert (data / "one").ingest().split("train").read([0]) == [(data.root / "one/images/a.jpg").read()]
+    assert collect_garbage(0).damage == [] and stored_shards(storage_home()) == set(used.shard_names)
+
+
+def test_a_snapshot_of_a_newer_format_is_neither_freed_nor_repaired(data, two):
+    manifest = two[1].folder / "manifest.json"
+    manifest.write(newer := manifest.read().replace(b'"format_version": 1', b'"format_version": 2'))
+    for action in (lambda: collect_garbage(0), (data / "two").ingest):
+        with pytest.raises(InputError, match="Upgrade rayolo"):
+            action()
+    assert manifest.read() == newer
+
+
+def test_a_damaged_record_may_have_named_any_snapshot(two):
+    record = storage_home() / "runs/pets/key/run.json"
+    damage(record)
+    assert f"{record} is damaged" in command("gc", "--keep-hours", "0").stdout
+    assert list_snapshots() == list(two)
+    record.delete()
+    (storage_home() / f"models/pets/{two[0].id}.json").write(b"")
+    assert collect_garbage(0).removed == [two[1].id]
+
+
+def test_damaged_leases_and_caches_hold_nothing_up(data, two):
+    collect_garbage()
+    for name in ("leases/snapshots/ingests/old.json", "retrain/pets/lease.json", "models/pets/lease.json"):
+        (storage_home() / name).write(b"{")
+    for entry in [*(storage_home() / "leases").list(), *(storage_home() / "catalogs").list()]:
+        damage(entry.location)
+    assert (data / "one").ingest() == two[0] and collect_garbage(0).removed == [two[1].id]
+
+
+def test_collection_frees_the_checkpoints_of_finished_runs_only(home):
+    runs = {name: RunFolder(storage_home() / f"runs/pets/{name}") for name in ("done", "going", "no-best", "damaged")}
+    for name, run in runs.items():
+        (run.checkpoints / "step-0000000010.safetensors").write(bytes(1000))
+        if name != "going":
+            run.write("result", {"step": 10})
+        if name != "no-best":
+            run.best_weights.write(b"weights")
+    damage(runs["damaged"].location / "result.json")
+    assert collect_garbage(dry_run=True).freed_bytes == 1000
+    assert "1 checkpoints of finished runs" in command("gc").stdout
+    assert [name for name, run in runs.items() if not list(run.checkpoints.list())] == ["done"]
+    assert runs["done"].best_weights.read() == b"weights" and runs["done"].read("result") == {"step": 10}
+
+
+def test_an_ingest_whose_lease_lapsed_puts_back_what_a_collection_took(data, monkeypatch):
+    data.yolo("a").ingest()
+    read_files, now = packing.read_files, time.time
+
+    def collect_meanwhile(files, limit):
+        monkeypatch.setattr(packing, "read_files", read_files)
+        monkeypatch.setattr(time, "time", lambda: now() + lease.EXPIRY_SECONDS + 1)
+        assert collect_garbage(0).removed
+        return read_files(files, limit)
+
+    monkeypatch.setattr(lease, "RENEW_SECONDS", 600)
+    monkeypatch.setattr(packing, "read_files", collect_meanwhile)
+    assert len(set(data.yolo("b").ingest().split("train").read([0, 1]))) == 2
+
+
+def test_a_collection_whose_lease_lapsed_deletes_no_more(two, monkeypatch):
+    now = time.time
+
+    def fall_behind(*_):
+        monkeypatch.setattr(time, "time", lambda: now() + lease.EXPIRY_SECONDS + 1)
+        return []
+
+    monkeypatch.setattr(housekeeping, "_unused_catalogs", fall_behind)
+    with pytest.raises(RunError, match="an ingest may have begun"):
+        collect_garbage(0)
+    assert list_snapshots() == list(two)

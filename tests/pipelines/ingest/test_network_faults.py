@@ -4,6 +4,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from pipelines.ingest import api
 from pipelines.ingest.api import ingest
 from pipelines.ingest.housekeeping import list_snapshots
 from pipelines.storage import s3_client
@@ -66,11 +67,40 @@ def test_network_errors_are_retried(server):
 
 def test_an_outage_fails_the_ingest_and_is_not_remembered_as_a_bad_image(server, monkeypatch):
     monkeypatch.setattr(s3_client, "ATTEMPTS", 2)
+    monkeypatch.setattr(api, "MAX_OUTAGES", 0)
     server.faults = ["cut short", "cut short"]
     with pytest.raises(StorageUnavailable, match=r"set/a.jpg: S3 failed 2 times"):
         ingest("s3://bucket/set")
     assert list_snapshots() == []
     assert ingest("s3://bucket/set").report.problems == []
+
+
+def test_an_ingest_outlasts_an_outage_that_a_request_does_not(server, monkeypatch):
+    monkeypatch.setattr(s3_client, "ATTEMPTS", 1)
+    server.faults = ["hang up"] * 3
+    assert ingest("s3://bucket/set").split("train").read([0]) == [server.files["a.jpg"]]
+
+
+def test_a_store_that_never_answered_is_not_waited_for(server, monkeypatch, capsys):
+    monkeypatch.setattr(s3_client, "ATTEMPTS", 1)
+    monkeypatch.setattr(FaultyBucket, "do_HEAD", lambda self: None)
+    with pytest.raises(StorageUnavailable):
+        ingest("s3://bucket/set")
+    assert "Trying again" not in capsys.readouterr().err
+
+
+def test_a_public_bucket_needs_no_credentials(data_in_s3, gateway, monkeypatch):
+    data_in_s3.yolo("ab")
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
+    gateway.refusal = lambda request: request.command not in ("GET", "HEAD") and (403, "AccessDenied")
+    assert data_in_s3.ingest().splits == {"train": {"images": 2, "boxes": 2}}
+
+
+def test_a_refused_guess_outside_the_source_is_no_outage(data_in_s3, gateway):
+    data_in_s3.yolo("ab").write({"data.yaml": "names: [cat]\ntrain: images\ntest: ../elsewhere/test"})
+    gateway.refusal = lambda request: "elsewhere" in request.path and (403, "AccessDenied")
+    assert data_in_s3.ingest().report.counts == {"missing-split": 1}
 
 
 def test_refused_credentials_say_so(server):
