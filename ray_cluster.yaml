@@ -22,6 +22,7 @@ docker:
   run_options:
     - --env=RAYOLO_HOME=s3://my-bucket/rayolo  # EDIT
     - --env=AWS_DEFAULT_REGION=us-west-2
+    - --env=AWS_METADATA_SERVICE_NUM_ATTEMPTS=5  # or MLflow and the autoscaler ask for the role's keys only once
     - --ulimit=nofile=65536:65536
 
 initialization_commands:

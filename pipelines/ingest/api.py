@@ -18,14 +18,14 @@ from pipelines.ingest.sides import Hashes
 from pipelines.ingest.snapshot import Snapshot, open_snapshot, write_snapshot
 from pipelines.ingest.source import check_source
 from pipelines.ingest.tree import Tree
-from pipelines.ingest.workers import Workers
+from pipelines.ingest.workers import FileRemoved, Workers
 from pipelines.progress import say
 from pipelines.storage.documents import read_document, taking_apart, write_document
 from pipelines.storage.location import Location, StorageUnavailable
 from pipelines.storage.roots import home, locate
 from yolo_core.errors import InputError
 
-MAX_OUTAGES = 20  # Each is a request that failed for 13 s or more.
+MAX_RETRIES = 20  # In an outage, each follows a request that failed for 13 s or more.
 _MEMO_FORMAT = ("ingest-memo", 2)
 
 
@@ -51,7 +51,7 @@ def ingest(
     )
     memo = root / f"catalogs/memos/{hashlib.sha256(request.encode()).hexdigest()[:20]}.json"
     # Storage that fails from the start may have a wrong address, and a disk does not mend itself.
-    patient, outages = False, 0
+    patient, retries = False, 0
     while True:
         try:
             trees = [Tree(location, root) for location in locations]
@@ -65,9 +65,9 @@ def ingest(
                 (snapshot.folder / REPORT).write(snapshot.report.encode())
                 if held.unbroken:  # Otherwise a collection may have taken shards, which another round puts back.
                     return snapshot
-        except StorageUnavailable as error:
-            outages += 1
-            if not patient or outages > MAX_OUTAGES:
+        except (StorageUnavailable, FileRemoved) as error:
+            retries += 1
+            if retries > MAX_RETRIES or not (patient or isinstance(error, FileRemoved)):
                 raise
             say(f"{error}\nTrying again. What has been read so far is kept.")
 

@@ -23,6 +23,10 @@ _MAX_BATCHES_PER_TASK = 16
 _PARALLEL_REQUESTS = 8
 
 
+class FileRemoved(RunError):
+    """A file went between the listing and its reading, as happens to a source that is being synchronised."""
+
+
 class Workers(ExitStack):
     """Ray starts when it is first needed, and stays until this context ends."""
 
@@ -79,7 +83,7 @@ def read_files(files: Sequence[File], limit: int) -> Iterator[bytes | None]:
         try:
             return file.content.read() if file.size <= limit else None
         except FileNotFoundError:
-            raise RunError(f"{file.path} was removed while the dataset was being read. Run this again.") from None
+            raise FileRemoved(f"{file.path} was removed while the dataset was being read.") from None
 
     if files and files[0].content.is_local:
         yield from map(read, files)

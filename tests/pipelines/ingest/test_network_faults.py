@@ -4,7 +4,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from pipelines.ingest import api
+from pipelines.ingest import api, packing
 from pipelines.ingest.api import ingest
 from pipelines.ingest.housekeeping import list_snapshots
 from pipelines.storage import s3_client
@@ -67,7 +67,7 @@ def test_network_errors_are_retried(server):
 
 def test_an_outage_fails_the_ingest_and_is_not_remembered_as_a_bad_image(server, monkeypatch):
     monkeypatch.setattr(s3_client, "ATTEMPTS", 2)
-    monkeypatch.setattr(api, "MAX_OUTAGES", 0)
+    monkeypatch.setattr(api, "MAX_RETRIES", 0)
     server.faults = ["cut short", "cut short"]
     with pytest.raises(StorageUnavailable, match=r"set/a.jpg: S3 failed 2 times"):
         ingest("s3://bucket/set")
@@ -79,6 +79,17 @@ def test_an_ingest_outlasts_an_outage_that_a_request_does_not(server, monkeypatc
     monkeypatch.setattr(s3_client, "ATTEMPTS", 1)
     server.faults = ["hang up"] * 3
     assert ingest("s3://bucket/set").split("train").read([0]) == [server.files["a.jpg"]]
+
+
+def test_a_file_that_is_removed_meanwhile_is_left_out(data, monkeypatch):
+    read_files = packing.read_files
+
+    def remove_first(files, limit):
+        (data.root / "images/a.jpg").delete()
+        return read_files(files, limit)
+
+    monkeypatch.setattr(packing, "read_files", remove_first)
+    assert list(data.yolo("ab").labels()["train"]) == ["images/b.jpg"]
 
 
 def test_a_store_that_never_answered_is_not_waited_for(server, monkeypatch, capsys):
