@@ -3,14 +3,17 @@
 import colorsys
 import math
 from collections.abc import Sequence
+from functools import cache
 
 import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from yolo_core.lettering import Caption, class_caption, ink
+
 Image = NDArray[np.uint8]
 
-_FONT = cv2.FONT_HERSHEY_SIMPLEX
+JPEG_LONGEST_SIDE = 65_500
 _GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 
 
@@ -29,24 +32,34 @@ def draw_boxes(
 ) -> Image:
     """A copy of `image` with boxes (n, 4) x1, y1, x2, y2 and their labels; the first is on top."""
     canvas = image.copy()
-    long_side = max(canvas.shape[:2])
-    thickness = max(1, round(long_side / 450))
-    font_scale = max(0.33, long_side / 1600)
+    # Lines and letters in proportion to a strip's length would cover it.
+    extent = min(max(canvas.shape[:2]), 4 * min(canvas.shape[:2]))
+    thickness, font_size = max(1, round(extent / 450)), max(12, round(extent / 55))
     corners = np.asarray(boxes).reshape(-1, 4).round().astype(int).tolist()
     indices = np.asarray(classes).astype(int).tolist()
-    labels = [names[index] for index in indices]
+    captions = {index: class_caption(index, names[index]) for index in set(indices)}
+    labels = [[captions[index]] for index in indices]
     if scores is not None:
-        labels = [f"{name} {score:.2f}" for name, score in zip(labels, np.asarray(scores), strict=True)]
+        labels = [[*label, Caption(f"{score:.2f}")] for label, score in zip(labels, np.asarray(scores), strict=True)]
     for (x1, y1, x2, y2), index, label in reversed(list(zip(corners, indices, labels, strict=True))):
         colour = class_colour(index)
         cv2.rectangle(canvas, (x1, y1), (x2 - 1, y2 - 1), colour, thickness)
-        (width, height), descent = cv2.getTextSize(label, _FONT, font_scale, 1)
-        left = max(0, min(x1, canvas.shape[1] - width))
-        top = max(0, y1 - height - descent)
-        cv2.rectangle(canvas, (left, top), (left + width, top + height + descent), colour, cv2.FILLED)
-        weight = max(1, thickness // 2)
-        cv2.putText(canvas, label, (left, top + height), _FONT, font_scale, (0, 0, 0), weight, cv2.LINE_AA)
+        _stamp(canvas, np.hstack([ink(caption, font_size) for caption in label]), x1, y1, colour)
     return canvas
+
+
+def _stamp(canvas: Image, letters: NDArray[np.uint8], left: int, bottom: int, colour: tuple[int, int, int]) -> None:
+    """Black letters on `colour`, moved inside the canvas as far as they fit."""
+    height, width = letters.shape
+    left, top = max(0, min(left, canvas.shape[1] - width)), max(0, bottom - height)
+    patch = canvas[top : top + height, left : left + width]
+    patch[:] = _shades(colour).take(letters[: patch.shape[0], : patch.shape[1]], axis=0)
+
+
+@cache
+def _shades(colour: tuple[int, int, int]) -> NDArray[np.uint8]:
+    """(256, 3): from `colour` to black."""
+    return np.linspace(colour, 0, 256).round().astype(np.uint8)
 
 
 def contact_sheet(images: Sequence[Image], columns: int | None = None, long_side: int = 640) -> Image:
@@ -65,7 +78,8 @@ def contact_sheet(images: Sequence[Image], columns: int | None = None, long_side
 
 
 def encode_jpeg(image: Image, quality: int = 90) -> bytes:
-    bgr = cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
+    """The image as a JPEG file, shrunk if it is longer than the format allows."""
+    bgr = cv2.cvtColor(shrunk(image, JPEG_LONGEST_SIDE), cv2.COLOR_RGB2BGR)
     return cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()
 
 

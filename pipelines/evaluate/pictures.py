@@ -1,11 +1,13 @@
 """The files that show a person how a run's best weights did."""
 
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
+from unicodedata import east_asian_width
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties, fontManager
 from numpy.typing import NDArray
 
 from pipelines.ingest.split import Split
@@ -14,6 +16,7 @@ from pipelines.stream.validation import truths
 from yolo_core.detections import Detections
 from yolo_core.drawing import contact_sheet, draw_boxes, encode_jpeg, shrunk
 from yolo_core.images import decode_image
+from yolo_core.lettering import Caption, class_caption
 from yolo_core.metrics import RECALLS, Matching, Scores, Truth
 
 WORST_IMAGES = 6
@@ -41,7 +44,7 @@ def evaluation_files(split: Split, detections: Sequence[Detections], class_names
         tiles += _labelled_and_detected(file, split.sizes[index], labels[index], confident[index], class_names)
     return {
         "scores.json": encode_document("scores", 2, summary),
-        "precision-recall.png": _curves(matching.precision_curves(), scores),
+        "precision-recall.png": _curves(matching.precision_curves(), scores, class_names),
         "confusion-matrix.png": _confusion(matching.confusion(best.confidence), class_names, best.confidence),
         "worst-images.jpg": encode_jpeg(contact_sheet(tiles, columns=4)),
     }
@@ -60,27 +63,30 @@ def _labelled_and_detected(
     ]
 
 
-def _curves(curves: Mapping[str, NDArray[np.float64]], scores: Scores) -> bytes:
+def _curves(curves: Mapping[str, NDArray[np.float64]], scores: Scores, class_names: Sequence[str]) -> bytes:
     figure = Figure(figsize=(9, 5))
     axes = figure.add_axes((0.08, 0.11, 0.58, 0.81), xlim=(0, 1), ylim=(0, 1.02), xlabel="Recall", ylabel="Precision")
     axes.set_title("Precision and recall at IoU 0.5")
     commonest_first = sorted(curves, key=lambda name: -scores.per_class[name].boxes)
     for name in commonest_first[NAMED_CURVES:]:
         axes.plot(RECALLS, curves[name], color="0.85", linewidth=0.6)
+    captions = {name: class_caption(class_names.index(name), name) for name in commonest_first[:NAMED_CURVES]}
     lines, labels = [], []
-    for name in commonest_first[:NAMED_CURVES]:
+    for name, caption in captions.items():
         lines += axes.plot(RECALLS, curves[name], linewidth=1.2)
-        labels.append(f"{scores.per_class[name].ap50:.3f}  {_label(name)}")
+        labels.append(f"{scores.per_class[name].ap50:.3f}  {_label(caption)}")
     lines += axes.plot(RECALLS, np.mean(list(curves.values()), axis=0), color="black", linewidth=2.5)
     labels.append(f"{scores.ap50:.3f}  all classes")
-    axes.legend(lines, labels, title="AP50", loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False)
+    font = {"family": _families(captions.values())}
+    axes.legend(lines, labels, title="AP50", loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False, prop=font)
     return _png(figure)
 
 
 def _confusion(counts: NDArray[np.int64], class_names: Sequence[str], confidence: float) -> bytes:
     involved = (counts.sum(0) + counts.sum(1))[:-1]
     shown = np.sort(np.argsort(-involved, kind="stable")[: min(CONFUSION_CLASSES, np.count_nonzero(involved))])
-    labels = [*(_label(class_names[index]) for index in shown), "background"]
+    captions = [class_caption(index, class_names[index]) for index in shown.tolist()]
+    labels, families = [*map(_label, captions), "background"], _families(captions)
     cells = np.ix_([*shown, -1], [*shown, -1])
     shares = (counts / counts.sum(1, keepdims=True).clip(min=1))[cells]
 
@@ -90,8 +96,8 @@ def _confusion(counts: NDArray[np.int64], class_names: Sequence[str], confidence
     axes = figure.add_axes((margin, margin, extent, extent), xlabel="Detected", ylabel="Labelled")
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
     axes.set_title(f"Boxes at confidence {confidence:.2f} and IoU 0.5", fontsize=10)
-    axes.set_xticks(range(len(labels)), labels, rotation=90, fontsize=8)
-    axes.set_yticks(range(len(labels)), labels, fontsize=8)
+    axes.set_xticks(range(len(labels)), labels, rotation=90, fontsize=8, fontfamily=families)
+    axes.set_yticks(range(len(labels)), labels, fontsize=8, fontfamily=families)
     for (row, column), count in np.ndenumerate(counts[cells]):
         if count:
             colour = "white" if shares[row, column] > 0.55 else "black"
@@ -99,9 +105,20 @@ def _confusion(counts: NDArray[np.int64], class_names: Sequence[str], confidence
     return _png(figure)
 
 
-def _label(name: str) -> str:
+def _families(captions: Iterable[Caption]) -> list[str]:
+    """Font families for matplotlib, which takes each character from the first that has it."""
+    files = dict.fromkeys(caption.font for caption in captions if caption.font)
+    for file in files:
+        fontManager.addfont(file)  # Its own list is cached on disk, and lacks fonts installed since.
+    return ["DejaVu Sans", *(FontProperties(fname=file).get_name() for file in files)]
+
+
+def _label(caption: Caption) -> str:
     """Short enough for a margin, and with no `$` that matplotlib would read as mathematics."""
-    short = name if len(name) <= LABEL_LENGTH else name[: LABEL_LENGTH - 1] + "…"
+    widths = np.cumsum([1 + (east_asian_width(each) in "WF") for each in caption.text])
+    short = caption.text
+    if (widths > LABEL_LENGTH).any():
+        short = short[: np.count_nonzero(widths < LABEL_LENGTH)] + "…"
     return short.replace("$", r"\$")
 
 
