@@ -63,7 +63,7 @@ def predict(
     elif result.images:
         emit(False, {}, *_prediction_text(result))
     if problems:
-        raise InputError("\n  ".join([f"{len(problems)} of the files could not be read:", *problems[:_PROBLEMS_SHOWN]]))
+        raise InputError("\n  ".join([f"{len(problems)} of the files had a problem:", *problems[:_PROBLEMS_SHOWN]]))
 
 
 def _prediction_text(result: "PredictResult") -> list["RenderableType"]:

@@ -17,6 +17,7 @@ from pipelines.references import resolve_model
 from pipelines.storage.roots import locate
 from yolo_core.detections import PREDICTION, Thresholds
 from yolo_core.errors import InputError
+from yolo_core.lettering import class_caption
 from yolo_core.models.config import check_image_size
 from yolo_core.models.network import Network
 from yolo_core.weights.files import load_network
@@ -37,7 +38,7 @@ class PredictResult:
     @property
     def images(self) -> int:
         """How many images and video frames were searched."""
-        return int(self.table["error"].null_count)
+        return len(self.table) - int(self.table["detections"].null_count)
 
     @property
     def counts(self) -> dict[str, int]:
@@ -48,7 +49,7 @@ class PredictResult:
 
     @property
     def problems(self) -> list[str]:
-        """Each file that could not be read, or not to its end, and why."""
+        """Each file that could not be read to its end, searched or drawn, and why."""
         failed = self.table.filter(self.table["error"].is_valid())
         return [f"{row['source']}: {row['error']}" for row in failed.to_pylist()]
 
@@ -79,7 +80,7 @@ def predict(
     With `output`, writes the predictions and annotated copies to that folder. `every` takes each
     nth frame of a video. With `max_detections` unset, the model's own limit holds. With `workers`
     unset, only large inputs use Ray; 1 never does.
-    An unreadable file is listed in `problems` and does not stop the rest.
+    A file that fails is listed in `problems` and does not stop the rest.
     """
     if format not in output_folder.FORMATS:
         raise InputError(f"There is no format {format!r}. Choose {' or '.join(output_folder.FORMATS)}.")
@@ -105,6 +106,8 @@ def predict(
 
     if max_detections is None:
         _say_if_full(table, network.config.max_detections)
+    if folder is not None and pictures:
+        _say_if_numbered(network.config.classes)
     classes, file = network.config.classes, None
     if folder is not None:
         used = asdict(settings) | {"image_size": image_size or network.config.image_size}
@@ -117,6 +120,16 @@ def _say_if_full(table: pa.Table, limit: int) -> None:
     counts = pyarrow.compute.list_value_length(table["detections"])
     if full := pyarrow.compute.sum(pyarrow.compute.equal(counts, limit)).as_py():
         say(f"{full:,} of the images or frames reached this model's limit of {limit:,} boxes. Raise --max-detections.")
+
+
+def _say_if_numbered(classes: Sequence[str]) -> None:
+    for index, name in enumerate(classes):
+        if (caption := class_caption(index, name)).numbered:
+            say(
+                f"No font here can show {name!r}, so the pictures call it {caption.text!r}, and number others like it. "
+                "Install a font for its script, such as Noto's."
+            )
+            return
 
 
 def _run(

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from pipelines.predict.inputs import Item
 from yolo_core.detections import Detections
+from yolo_core.errors import InputError, RunError
 
 Record = dict[str, Any]
 
@@ -42,11 +43,20 @@ def found_record(item: Item, size: tuple[int, int], found: Detections, names: Se
 
 
 def failed_record(item: Item, error: Exception) -> Record:
-    return {"source": _text(item.source), "error": "it is gone" if type(error) is FileNotFoundError else _text(error)}
+    return {"source": _text(item.source), "error": "it is gone" if type(error) is FileNotFoundError else _reason(error)}
+
+
+def uncopied_record(item: Item, error: Exception) -> Record:
+    reason = f"its annotated copy could not be written: {_reason(error)}"
+    return {"source": _text(item.source), "annotated": None, "error": reason}
 
 
 def to_table(records: Sequence[Record]) -> pa.Table:
     return pa.Table.from_pylist(records, SCHEMA)
+
+
+def _reason(error: Exception) -> str:
+    return _text(error if isinstance(error, InputError | RunError) else f"{type(error).__name__}: {error}").strip()
 
 
 def _text(value: object) -> str:

@@ -1,5 +1,6 @@
 """Reading and writing video, with the FFmpeg inside OpenCV."""
 
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -11,11 +12,16 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from pipelines.predict.containers import is_whole
 from pipelines.storage.location import Location
+from yolo_core.drawing import shrunk
 from yolo_core.errors import InputError, RunError
 
-# Some containers only estimate their frame count, so a small shortfall is no sign of damage.
-_COMPLETE_SHARE = 0.9
+# Else OpenCV gives up after 4,096 packets of sound in a row, which is a minute and a half without a new frame.
+os.environ.setdefault("OPENCV_FFMPEG_READ_ATTEMPTS", str(1 << 30))
+# OpenCV answers alike at the end of a file and at a frame that it cannot decode, so only asking again tells which.
+_MOST_BAD_FRAMES_IN_A_ROW = 1000
+_MPEG4_LONGEST_SIDE = 8190
 
 
 class Frame(NamedTuple):
@@ -38,13 +44,18 @@ class Video(ExitStack):
         self.callback(self._writer.release)
 
     def frames(self) -> Iterator[Frame]:
-        """Every `every`th frame. After the last one, raises InputError if the file ended early."""
-        if not self._capture.open(self._local_path(), cv2.CAP_FFMPEG):
+        """Every `every`th frame. After the last one, raises InputError if the file is damaged."""
+        path = self._local_path()
+        if not self._capture.open(str(path), cv2.CAP_FFMPEG):
             raise InputError("not a video that can be read: it is damaged, cut short or of an unknown kind")
         self._capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
         expected = int(self._capture.get(cv2.CAP_PROP_FRAME_COUNT))
-        number = 0
-        while self._capture.grab():
+        number, skipped = 0, False
+        while True:
+            if not self._capture.grab():
+                if not any(self._capture.grab() for _ in range(min(expected - number, _MOST_BAD_FRAMES_IN_A_ROW))):
+                    break
+                skipped = True
             if number % self._every == 0:
                 decoded, bgr = self._capture.retrieve()
                 if not decoded:
@@ -52,15 +63,17 @@ class Video(ExitStack):
                 pixels = np.asarray(cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB), np.uint8)
                 yield Frame(number, self._capture.get(cv2.CAP_PROP_POS_MSEC) / 1000, pixels)
             number += 1
-        if number < max(1, int(_COMPLETE_SHARE * expected)):
-            raise InputError(f"the video is damaged or cut short: {number} of its {expected} frames could be read")
+        frames_may_be_missing = not 0 < expected <= number
+        if not number or (skipped and frames_may_be_missing) or not is_whole(path, frames_may_be_missing):
+            raise InputError(f"the video is damaged or cut short: {number} of its frames could be read")
 
     def append(self, pixels: NDArray[np.uint8]) -> None:
+        pixels = shrunk(pixels, _MPEG4_LONGEST_SIDE)
         if not self._writer.isOpened():
             rate = self._capture.get(cv2.CAP_PROP_FPS) / self._every
             size = pixels.shape[1], pixels.shape[0]
             if not self._writer.open(str(self._scratch / "copy.mp4"), cv2.VideoWriter.fourcc(*"mp4v"), rate, size):
-                raise RunError(f"Cannot encode an annotated copy of {self._source}. Try --no-pictures.")
+                raise RunError(f"MPEG-4 cannot hold {size[0]}x{size[1]} pixels at {rate:g} frames a second")
         self._writer.write(cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR))
 
     def save_copy(self, target: Location) -> None:
@@ -68,7 +81,7 @@ class Video(ExitStack):
             self._writer.release()
             target.write((self._scratch / "copy.mp4").read_bytes())
 
-    def _local_path(self) -> str:
+    def _local_path(self) -> Path:
         """A plain name in the scratch folder, since FFmpeg reads patterns into names such as `50%d.mp4`."""
         path = self._scratch / f"source{Path(self._source.name).suffix}"
         if self._source.is_local:
@@ -76,4 +89,4 @@ class Video(ExitStack):
         else:
             with self._source.open() as remote, path.open("wb") as local:
                 shutil.copyfileobj(remote, local, 16 << 20)
-        return str(path)
+        return path

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 import numpy as np
@@ -10,12 +10,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from pipelines.predict.inputs import Item
-from pipelines.predict.records import Record, failed_record, found_record, to_table
+from pipelines.predict.records import Record, failed_record, found_record, to_table, uncopied_record
 from pipelines.predict.video import Frame, Video
 from yolo_core.detections import Detections, Thresholds
 from yolo_core.detector import Detector
 from yolo_core.drawing import draw_boxes, encode_jpeg
-from yolo_core.errors import InputError
 from yolo_core.images import decode_image
 from yolo_core.letterbox import Letterboxed
 from yolo_core.models.network import Network
@@ -42,13 +41,31 @@ def in_chunks(items: Sequence[Item]) -> Iterator[list[Item]]:
         yield from (run[start : start + size] for start in range(0, len(run), size))
 
 
+def _batches(frames: Iterator[Frame]) -> Iterator[list[Frame]]:
+    """A few frames at a time. Those that were read before a failure come before it."""
+    batch = []
+    try:
+        for frame in frames:
+            batch.append(frame)
+            if len(batch) == _FRAMES_IN_A_BATCH:
+                yield batch
+                batch = []
+    except Exception:
+        yield batch
+        raise
+    yield batch
+
+
 class Worker:
     def __init__(self, network: Network, settings: Settings):
         self._detector = Detector(network, None, settings.image_size, settings.square, settings.fast)
         self._settings = settings
 
     def run(self, chunk: Sequence[Item]) -> Iterator[pa.Table]:
-        """The chunk's rows, in order, a few at a time. A file that cannot be read gets a row that says why."""
+        """The chunk's rows, in order, a few at a time.
+
+        Whatever goes wrong with a file, at any stage, becomes the `error` of a row and leaves the others alone.
+        """
         with ThreadPoolExecutor(_THREADS) as threads:
             if chunk[0].is_video:
                 yield from map(to_table, self._video(chunk[0], threads))
@@ -62,17 +79,23 @@ class Worker:
         for item, future in loading.items():
             try:
                 loaded[item] = future.result()
-            except (InputError, FileNotFoundError) as error:
+            except Exception as error:
                 records[item] = failed_record(item, error)
-        detections = self._detector.detect([image for _, image in loaded.values()], self._settings.thresholds)
 
-        def finish(item: Item, found: Detections) -> Record:
+        def finish(item: Item, found: Detections | Exception) -> Record:
+            if isinstance(found, Exception):
+                return failed_record(item, found)
             data, image = loaded[item]
+            record = found_record(item, image.original_size, found, self._detector.classes)
             if item.annotated is not None:
-                # Decoding again is cheaper than keeping a chunk of full-size photos in memory.
-                item.annotated.write(encode_jpeg(self._draw(decode_image(data), found)))
-            return found_record(item, image.original_size, found, self._detector.classes)
+                try:
+                    # Decoding again is cheaper than keeping a chunk of full-size photos in memory.
+                    item.annotated.write(encode_jpeg(self._draw(decode_image(data), found)))
+                except Exception as error:
+                    record |= uncopied_record(item, error)
+            return record
 
+        detections = self._detect_each([image for _, image in loaded.values()])
         records.update(zip(loaded, threads.map(finish, loaded, detections), strict=True))
         return [records[item] for item in items]
 
@@ -80,32 +103,43 @@ class Worker:
         data = item.source.read()
         return data, self._detector.prepare(data)
 
-    def _video(self, item: Item, threads: ThreadPoolExecutor) -> Iterator[list[Record]]:
-        failure = []
-        with Video(item.source, self._settings.every) as video:
-            batch = []
-            try:
-                for frame in video.frames():
-                    batch.append(frame)
-                    if len(batch) == _FRAMES_IN_A_BATCH:
-                        yield self._frames(item, video, batch, threads)
-                        batch = []
-            except (InputError, FileNotFoundError) as error:
-                failure = [failed_record(item, error)]
-            yield self._frames(item, video, batch, threads) + failure
-            if item.annotated is not None:
-                video.save_copy(item.annotated)
+    def _detect_each(self, images: Sequence[Letterboxed]) -> Sequence[Detections | Exception]:
+        """A batch that fails is tried again image by image."""
+        try:
+            return self._detector.detect(images, self._settings.thresholds)
+        except Exception as error:
+            if len(images) == 1:
+                return [error]
+        return [found for image in images for found in self._detect_each([image])]
 
-    def _frames(self, item: Item, video: Video, frames: Sequence[Frame], threads: ThreadPoolExecutor) -> list[Record]:
-        images = list(threads.map(self._detector.prepare, [frame.pixels for frame in frames]))
-        detections = self._detector.detect(images, self._settings.thresholds)
-        records = []
-        for frame, image, found in zip(frames, images, detections, strict=True):
-            if item.annotated is not None:
-                video.append(self._draw(frame.pixels, found))
-            record = found_record(item, image.original_size, found, self._detector.classes)
-            records.append(record | {"frame": frame.number, "seconds": round(frame.seconds, 3)})
-        return records
+    def _video(self, item: Item, threads: ThreadPoolExecutor) -> Iterator[list[Record]]:
+        failures = []
+        with Video(item.source, self._settings.every) as video:
+            try:
+                for frames in _batches(video.frames()):
+                    images = list(threads.map(self._detector.prepare, [frame.pixels for frame in frames]))
+                    detections = self._detector.detect(images, self._settings.thresholds)
+                    try:
+                        if item.annotated is not None:
+                            for frame, found in zip(frames, detections, strict=True):
+                                video.append(self._draw(frame.pixels, found))
+                    except Exception as error:
+                        failures.append(uncopied_record(item, error))
+                        item = replace(item, annotated=None)
+                    yield [self._frame_record(item, *each) for each in zip(frames, detections, strict=True)]
+            except Exception as error:
+                failures.append(failed_record(item, error))
+            try:
+                if item.annotated is not None:
+                    video.save_copy(item.annotated)
+            except Exception as error:
+                failures.append(uncopied_record(item, error))
+        yield failures
+
+    def _frame_record(self, item: Item, frame: Frame, found: Detections) -> Record:
+        height, width, _ = frame.pixels.shape
+        record = found_record(item, (width, height), found, self._detector.classes)
+        return record | {"frame": frame.number, "seconds": round(frame.seconds, 3)}
 
     def _draw(self, pixels: NDArray[np.uint8], found: Detections) -> NDArray[np.uint8]:
         return draw_boxes(pixels, found.boxes, found.classes, self._detector.classes, found.scores)

@@ -8,9 +8,14 @@ import cv2
 import numpy as np
 import pyarrow.parquet
 import pytest
+from PIL import Image
 
+from pipelines.predict import worker
 from pipelines.predict.api import predict
+from pipelines.storage.local import LocalLocation
 from pipelines.storage.roots import locate
+from yolo_core import detector
+from yolo_core.detections import Thresholds
 from yolo_core.detector import Detector
 from yolo_core.errors import InputError
 from yolo_core.images import decode_image, image_size
@@ -112,8 +117,51 @@ def test_unreadable_files_are_reported_and_the_rest_kept(model, photo, clip, tmp
         (tmp_path / name).write_bytes(data)
     result = predict(model, tmp_path)
     assert [problem.partition(": ")[0][-5:] for problem in result.problems] == ["a.jpg", ".heic", "d.mp4", "e.avi"]
-    assert "of its 20 frames" in result.problems[-1]
+    assert "cut short" in result.problems[-1]
     assert 5 < result.images < 15
+
+
+@pytest.mark.parametrize("size", [(70_000, 20), (20, 70_000), (1, 1)])
+def test_an_image_of_any_shape_gets_its_boxes_and_a_picture(model, photo, tmp_path, size):
+    Image.fromarray(decode_image(photo(99, 99))).resize(size).save(tmp_path / "a.png")
+    (row,) = predict(model, tmp_path / "a.png", tmp_path / "out", confidence=0.05).predictions
+    assert_row_is(row, Detector.load(model)(tmp_path / "a.png", Thresholds(0.05))[0])
+    assert max(image_size(locate(row["annotated"]).read())) == min(max(size), 65_500)
+
+
+@pytest.mark.parametrize("stage", ["prepare", "detect", "draw", "write"])
+def test_a_failure_at_any_stage_costs_no_other_file(model, photo, clip, tmp_path, monkeypatch, stage):
+    """The wide image and the video fail, and the square images around them do not."""
+    files = {"a.jpg": photo(99, 99), "b.jpg": photo(160, 90), "c.jpg": photo(99, 99), "d.avi": clip}
+    for name, data in (files | {"e.jpg": files["a.jpg"]}).items():
+        (locate(tmp_path) / f"in/{name}").write(data)
+
+    def sabotage(owner, name, is_doomed):
+        original = getattr(owner, name)
+
+        def failing(*arguments):
+            if is_doomed(*arguments):
+                raise MemoryError("no room")
+            return original(*arguments)
+
+        monkeypatch.setattr(owner, name, failing)
+
+    sabotage(
+        *{
+            "prepare": (detector, "letterbox", lambda image, *_: image.shape[1] == 160),
+            "detect": (Detector, "detect", lambda _, images, __: any(i.original_size[0] == 160 for i in images)),
+            "draw": (worker, "draw_boxes", lambda image, *_: image.shape[1] == 160),
+            "write": (LocalLocation, "write", lambda file, _: file.name in ("b.jpg", "d.mp4")),
+        }[stage]
+    )
+    result = predict(model, tmp_path / "in", tmp_path / "out", every=2)
+
+    assert [problem.partition(": ")[0][-5:] for problem in result.problems] == ["b.jpg", "d.avi"]
+    assert all("MemoryError: no room" in problem for problem in result.problems)
+    assert sorted(os.listdir(tmp_path / "out/annotated")) == ["a.jpg", "c.jpg", "e.jpg"]
+    # Boxes that were found are kept, even if their picture is lost.
+    assert result.images == (14 if stage in ("draw", "write") else 3)
+    assert json.loads((tmp_path / "out/predictions.json").read_text())["predictions"] == result.predictions
 
 
 def test_files_of_one_name_get_a_picture_each(model, photo, tmp_path):
