@@ -1,13 +1,13 @@
 """`rayolo pull`."""
 
 from dataclasses import dataclass
-from importlib.resources import files as package_files
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from pipelines.progress import say
 from pipelines.pull.card import model_card, preprocessing
 from pipelines.pull.folder import check_replaceable, write_folder
+from pipelines.pull.script import standalone_script
 from pipelines.references import WEIGHTS_FILE, ResolvedModel, resolve_model
 from pipelines.storage.roots import locate
 from yolo_core.errors import InputError
@@ -63,7 +63,7 @@ def pull(
 
         say("Exporting to ONNX and checking it against torch.")
         files["model.onnx"] = export_onnx(network)
-        files["predict_onnx.py"] = package_files("pipelines.pull").joinpath("predict_onnx.py").read_bytes()
+        files["predict_onnx.py"] = standalone_script()
     description = {
         "preset": config.preset,
         "classes": config.classes,

@@ -32,7 +32,7 @@ Boxes are x1, y1, x2, y2 in pixels of the upright photo.
 
 ## Preprocessing
 
-1. Turn the image upright by its EXIF orientation, and take it as RGB.
+1. Turn the image upright by its EXIF orientation, and take it as 8-bit RGB. What is transparent becomes white.
 2. Scale its long side to {image_size} px, keeping its aspect: area interpolation to shrink, bilinear to enlarge.
 3. Pad both sides evenly with {padding}, up to a multiple of {stride}. An odd pixel goes right or below.
 4. Divide by 255, and order the axes batch, channel, height, width.
@@ -41,7 +41,7 @@ Boxes are x1, y1, x2, y2 in pixels of the upright photo.
 _ONNX = """
 ## ONNX
 
-    pip install onnxruntime opencv-python-headless
+    pip install onnxruntime opencv-python-headless pillow
     python predict_onnx.py photo.jpg
 
 | tensor (float32) | shape | holds |
@@ -59,6 +59,7 @@ def preprocessing(config: ModelConfig) -> dict[str, Any]:
     return {
         "apply_exif_orientation": True,
         "channels": "RGB",
+        "transparent_becomes": "white",
         "long_side": config.image_size,
         "interpolation": {"shrink": "area", "enlarge": "bilinear"},
         "pad_to_multiple_of": max(config.strides),

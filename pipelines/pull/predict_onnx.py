@@ -1,51 +1,65 @@
-"""Detect objects with the model.onnx beside this file. Needs only onnxruntime and OpenCV.
+"""Detect objects with the model.onnx beside this file. Needs only onnxruntime, OpenCV and Pillow.
 
-Usage: python predict_onnx.py IMAGE...
+Usage: python predict_onnx.py IMAGE... [--confidence 0.25] [--iou 0.45] [--max-detections N]
 """
 
+import argparse
 import json
 import sys
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 import onnxruntime
 
+from yolo_core.detections import PREDICTION, Detections, Thresholds
+from yolo_core.errors import InputError
+from yolo_core.images import decode_image
+from yolo_core.letterbox import letterbox
+from yolo_core.survivors import best_survivors
 
-def detect(session: Any, path: str, confidence: float = 0.25, iou: float = 0.45) -> list[dict[str, Any]]:
+
+def detect(
+    session: Any,
+    path: str,
+    confidence: float = PREDICTION.confidence,
+    iou: float = PREDICTION.iou,
+    max_detections: int | None = None,
+) -> list[dict[str, Any]]:
     """The objects in an image file, best first, with boxes x1, y1, x2, y2 in its upright pixels."""
     model = {key: json.loads(value) for key, value in session.get_modelmeta().custom_metadata_map.items()}
-    image = cv2.imread(path, cv2.IMREAD_COLOR_RGB)  # OpenCV applies the EXIF orientation.
-    if image is None:
-        raise SystemExit(f"Cannot read {path} as an image.")
-    stored = cv2.imread(path, cv2.IMREAD_UNCHANGED)
-    if stored is not None and stored.shape == (*image.shape[:2], 4):  # What is transparent becomes white.
-        opacity = stored[..., 3:] / np.iinfo(str(stored.dtype)).max
-        image = np.round(image * opacity + 255 * (1 - opacity)).astype(np.uint8)
+    thresholds = Thresholds(confidence, iou, max_detections).with_default_limit(model["max_detections"])
+    image = letterbox(decode_image(Path(path).read_bytes()), model["image_size"], model["stride"])
+    batch = image.pixels.transpose(2, 0, 1)[None].astype(np.float32) / 255
+    (boxes,), (class_scores,) = session.run(None, {"images": batch})
 
-    size = np.array(image.shape[1::-1])
-    scale = model["image_size"] / size.max()
-    content = np.maximum(1, np.round(size * scale)).astype(int)
-    resized = cv2.resize(image, content.tolist(), interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR)
-    spare = -content % model["stride"]
-    before, after = spare // 2, spare - spare // 2
-    padded = np.pad(resized, [(before[1], after[1]), (before[0], after[0]), (0, 0)], constant_values=114)
-
-    (boxes,), (class_scores,) = session.run(None, {"images": padded.transpose(2, 0, 1)[None].astype(np.float32) / 255})
-
-    scores, classes = class_scores.max(1), class_scores.argmax(1)
-    # OpenCV keeps classes apart only where no coordinate is negative.
-    corner_and_size = np.hstack([boxes[:, :2] - boxes.min(), boxes[:, 2:] - boxes[:, :2]])
-    kept = cv2.dnn.NMSBoxesBatched(corner_and_size.tolist(), scores.tolist(), classes.tolist(), confidence, iou)
-    boxes = np.clip((boxes - np.tile(before, 2)) * np.tile(size / content, 2), 0, np.tile(size, 2))
+    scores = class_scores.max(1)
+    candidates = Detections(boxes, scores, class_scores.argmax(1)).take(np.argsort(-scores, kind="stable"))
+    confident = int(np.count_nonzero(scores > confidence))
+    found = image.restore(best_survivors(lambda count: candidates.take(slice(count)), confident, thresholds))
     return [
-        {"name": model["classes"][classes[index]], "score": float(scores[index]), "box": boxes[index].tolist()}
-        for index in kept[: model["max_detections"]]
-        if (boxes[index, 2:] > boxes[index, :2]).all()
+        {"name": model["classes"][index], "score": float(score), "box": box.tolist()}
+        for box, score, index in zip(found.boxes, found.scores, found.classes, strict=True)
     ]
 
 
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Print the objects in each image as JSON.")
+    parser.add_argument("images", nargs="+")
+    parser.add_argument("--confidence", type=float, default=PREDICTION.confidence)
+    parser.add_argument("--iou", type=float, default=PREDICTION.iou)
+    parser.add_argument("--max-detections", type=int, help="the model's own limit by default")
+    given = parser.parse_args()
+    session = onnxruntime.InferenceSession(Path(__file__).with_name("model.onnx"))
+    found = {}
+    for path in given.images:
+        try:
+            found[path] = detect(session, path, given.confidence, given.iou, given.max_detections)
+        except (InputError, OSError) as error:
+            print(f"{path}: {error}", file=sys.stderr)
+    print(json.dumps(found, indent=1))
+    sys.exit(0 if found.keys() == set(given.images) else 2)
+
+
 if __name__ == "__main__":
-    loaded = onnxruntime.InferenceSession(Path(__file__).with_name("model.onnx"))
-    print(json.dumps({path: detect(loaded, path) for path in sys.argv[1:]}, indent=1))
+    main()

@@ -1,8 +1,10 @@
 import hashlib
+import itertools
 import json
 import struct
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +12,7 @@ import pytest
 import torch
 from PIL import Image
 
+from pipelines.predict.api import predict
 from pipelines.pull.api import pull
 from pipelines.pull.onnx_export import DecodedNetwork, check_against_torch
 from pipelines.references import resolve_model
@@ -23,7 +26,9 @@ from yolo_core.weights.files import network_to_bytes
 @pytest.fixture(scope="module")
 def weights(lively_network, tmp_path_factory):
     file = tmp_path_factory.mktemp("weights") / "best.safetensors"
-    file.write_bytes(network_to_bytes(lively_network("yolov4-tiny")))
+    network = lively_network("yolov4-tiny")
+    network.config = replace(network.config, max_detections=200)
+    file.write_bytes(network_to_bytes(network))
     return file
 
 
@@ -108,22 +113,55 @@ def test_darknet_weights_are_converted_with_their_names_and_cfg(tmp_path):
         pull(tmp_path / "w.weights", tmp_path / "model", darknet_names=tmp_path / "obj.names")
 
 
-def test_onnx_gives_the_detectors_boxes_on_oblong_rotated_and_transparent_photos(exported, photo, tmp_path):
-    paths = []
+def awkward_images(photo, folder):
     for width, height, orientation in [(500, 281, 1), (333, 700, 1), (640, 360, 6), (90, 50, 8), (400, 300, 3)]:
-        paths.append(str(tmp_path / f"{width}.jpg"))
-        Path(paths[-1]).write_bytes(photo(width, height, seed=width, orientation=orientation))
-    with Image.open(paths[0]) as faded:
-        faded.putalpha(Image.linear_gradient("L").resize(faded.size).point(lambda value: 255 * (value > 128)))
-        faded.save(tmp_path / "faded.png")
-    paths.append(str(tmp_path / "faded.png"))
-    script = subprocess.run([sys.executable, exported / "predict_onnx.py", *paths], capture_output=True, check=True)
-    detector = Detector.load(exported)
-    for found, expected in zip(json.loads(script.stdout).values(), detector(paths), strict=True):
-        assert len(found) == len(expected) > 0
-        assert [entry["name"] for entry in found] == [detector.classes[index] for index in expected.classes]
-        np.testing.assert_allclose([entry["box"] for entry in found], expected.boxes, atol=0.05)
-        np.testing.assert_allclose([entry["score"] for entry in found], expected.scores, atol=1e-4)
+        (folder / f"{width}.jpg").write_bytes(photo(width, height, seed=width, orientation=orientation))
+    plain = Image.open(folder / "500.jpg")
+    faded = plain.copy()
+    faded.putalpha(Image.linear_gradient("L").resize(plain.size))
+    for orientation, suffix in itertools.product((1, 3, 6), ("png", "tif", "webp")):
+        exif = Image.Exif()
+        exif[0x0112] = orientation
+        for name, image in (("plain", plain), ("faded", faded)):
+            image.save(folder / f"{name}-{orientation}.{suffix}", exif=exif)
+    plain.convert("CMYK").save(folder / "cmyk.jpg")
+    plain.convert("P").save(folder / "palette.png", transparency=0)
+    faded.convert("LA").save(folder / "grey and faded.png")
+    Image.fromarray(np.asarray(plain.convert("L")).astype(np.uint16) * 257).save(folder / "16 bits.png")
+    return sorted(map(str, folder.iterdir()))
+
+
+def run_script(exported, *arguments):
+    """In a Python that can import nothing of ours, and no torch."""
+    barred = "import runpy, sys; sys.modules.update(dict.fromkeys(['torch', 'yolo_core', 'pipelines', 'matplotlib']))"
+    code = f"{barred}; del sys.argv[0]; runpy.run_path(sys.argv[0], run_name='__main__')"
+    return subprocess.run([sys.executable, "-c", code, exported / "predict_onnx.py", *arguments], capture_output=True)
+
+
+def test_the_onnx_script_gives_predicts_boxes_for_every_kind_of_image(exported, photo, tmp_path):
+    paths = awkward_images(photo, tmp_path)
+    script = run_script(exported, *paths)
+    assert script.returncode == 0, script.stderr
+    for found, row in zip(json.loads(script.stdout).values(), predict(exported, paths).predictions, strict=True):
+        expected = row["detections"]
+        assert len(found) == len(expected) > 0, row["source"]
+        # Rounding may swap two boxes that score alike, so each is compared with the nearest.
+        boxes = [np.array([entry["box"] for entry in each]) for each in (found, expected)]
+        distances = np.abs(boxes[0][:, None] - boxes[1]).max(2)
+        for entry, row_of_distances in zip(found, distances, strict=True):
+            alike = [expected[index] for index in np.flatnonzero(row_of_distances < 0.05)]
+            assert (entry["name"], pytest.approx(entry["score"], abs=1e-4)) in [(e["name"], e["score"]) for e in alike]
+
+
+def test_the_onnx_script_keeps_the_models_limit_and_survives_a_bad_file(exported, photo, tmp_path):
+    good, bad = tmp_path / "good.jpg", tmp_path / "bad.jpg"
+    good.write_bytes(photo(128, 128))
+    bad.write_bytes(b"")
+    everything = ["--confidence=0", "--iou=1"]
+    script = run_script(exported, bad, good, *everything)
+    assert (script.returncode, script.stderr.decode().partition(": not a JPEG")[0]) == (2, str(bad))
+    assert len(json.loads(script.stdout)[str(good)]) == 200
+    assert len(json.loads(run_script(exported, good, *everything, "--max-detections=230").stdout)[str(good)]) == 230
 
 
 def test_the_export_check_notices_a_difference(exported, lively_network):
