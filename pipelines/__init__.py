@@ -2,10 +2,12 @@
 
 import os
 
+from pipelines.caches import cache_variables
+
 # MLflow reads these as it is imported, wherever that happens first.
 _MLFLOW_DEFAULTS = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
-    "MLFLOW_LOGGING_LEVEL": "ERROR",
+    "MLFLOW_LOGGING_LEVEL": "CRITICAL",  # It logs each error of its database, with a traceback, and then raises it.
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     # MLflow's own defaults hold a call to a dead server for four minutes.
@@ -13,4 +15,4 @@ _MLFLOW_DEFAULTS = {
     "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",
 }
-os.environ.update(_MLFLOW_DEFAULTS | os.environ.copy())
+os.environ.update(_MLFLOW_DEFAULTS | cache_variables() | os.environ.copy())

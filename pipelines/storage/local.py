@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import fcntl
 import hashlib
 import os
@@ -17,6 +18,7 @@ from typing import BinaryIO
 from pipelines.storage.location import Entry, Location, StorageUnavailable
 from yolo_core.errors import InputError
 
+DEFAULT_HOME = "~/.rayolo"
 # Locks and half-written files carry this prefix, and listings hide them.
 _PRIVATE = ".rayolo-"
 _LONGEST_WRITE_SECONDS = 3600
@@ -132,7 +134,12 @@ class LocalLocation(Location):
         try:
             os.makedirs(self.path, exist_ok=True)
         except OSError as error:
-            raise InputError(f"Cannot make the folder {self}: {error.strerror}.") from error
+            raise InputError(f"Cannot make the folder {self}: {error.strerror}.{self._advice()}") from error
+
+    def _advice(self) -> str:
+        """Nobody typed the path of the default home, so nothing else would tell them how to change it."""
+        in_default_home = f"{self.path}/".startswith(f"{os.path.expanduser(DEFAULT_HOME)}/")
+        return " Set RAYOLO_HOME to a folder that you can write to." if in_default_home else ""
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -143,8 +150,10 @@ class LocalLocation(Location):
         except NotADirectoryError as error:
             raise FileNotFoundError(self.path) from error
         except (PermissionError, IsADirectoryError) as error:
-            raise InputError(f"{self}: {error.strerror}.") from error
+            raise InputError(f"{self}: {error.strerror}.{self._advice()}") from error
         except OSError as error:
+            if error.errno == errno.EROFS:
+                raise InputError(f"{self}: {error.strerror}.{self._advice()}") from error
             raise StorageUnavailable(f"{self}: {error.strerror}.") from error
 
 

@@ -1,9 +1,10 @@
 """From what users type to a Location."""
 
 import os
+import tempfile
 from pathlib import Path
 
-from pipelines.storage.local import LocalLocation
+from pipelines.storage.local import DEFAULT_HOME, LocalLocation
 from pipelines.storage.location import Location
 from yolo_core.errors import InputError
 
@@ -30,4 +31,18 @@ def locate(where: str | Path | Location) -> Location:
 
 def home() -> Location:
     """The root of everything rayolo stores."""
-    return locate(os.environ.get("RAYOLO_HOME") or "~/.rayolo")
+    return locate(os.environ.get("RAYOLO_HOME") or DEFAULT_HOME)
+
+
+def writable_home() -> Location:
+    """`home()`, made if need be. Raises InputError if it is a folder that cannot be written to."""
+    root = home()
+    if root.is_local:
+        try:
+            os.makedirs(str(root), exist_ok=True)
+            tempfile.TemporaryFile(dir=str(root)).close()
+        except OSError as error:
+            raise InputError(
+                f"Cannot write in {root}: {error.strerror}. Set RAYOLO_HOME to a folder that you can write to."
+            ) from error
+    return root
