@@ -11,8 +11,9 @@ from pipelines.config.names import check_name
 from pipelines.progress import say
 from pipelines.storage.documents import read_document
 from pipelines.storage.location import Location
-from pipelines.storage.roots import locate
+from pipelines.storage.roots import home, locate
 from pipelines.tracking import client
+from pipelines.tracking.relocation import WEIGHTS_TAG, folder_in_home
 from yolo_core.errors import InputError, RunError
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ PULLED_VERSION = 1
 CHECKSUM_TAG = "rayolo.sha256"
 
 RUN_ID = re.compile(r"[0-9a-f]{32}")
+_KEPT_WEIGHTS = re.compile(r"/(weights/[0-9a-f]{32}/[^/]+)$")
 _REGISTERED = re.compile(r"(?P<name>[^/@]+)(?:@(?P<alias>[\w-]+)|/(?P<number>[0-9]{1,9}|latest))?")
 
 
@@ -79,6 +81,9 @@ def resolve_model(reference: str | Path) -> ResolvedModel:
 
 def _stored_model(text: str) -> ResolvedModel | None:
     location = locate(text)
+    # A schedule names its weights by their place in the home, which may have moved. The checksum identifies them.
+    if (kept := _KEPT_WEIGHTS.search(text)) and (home() / kept[1]).exists():
+        location = home() / kept[1]
     if (location / WEIGHTS_FILE).exists():
         found = _pulled_model(location)
     elif location.entry() is not None:
@@ -174,7 +179,9 @@ def find_run(run_id: str) -> "Run":
 
 def run_weights(run: "Run") -> bytes:
     """A run's best weights so far."""
-    url = run.data.tags.get("rayolo.weights")
+    url = run.data.tags.get(WEIGHTS_TAG)
+    if url and (folder := folder_in_home(run.data.tags)):
+        url = str(folder / locate(url).name)
     if url is None or not locate(url).exists():
         raise InputError(f"Run {run.info.run_id} has no weights. They are first saved when it validates.")
     return locate(url).read()

@@ -3,6 +3,7 @@
 import atexit
 import gc
 import sys
+import traceback
 
 import typer
 
@@ -26,12 +27,10 @@ def main() -> None:
     atexit.register(gc.freeze)
     try:
         app(prog_name="rayolo")
-    except (InputError, RunError) as error:
-        print(f"Error: {error}", file=sys.stderr)
-        sys.exit(2 if isinstance(error, InputError) else 1)
     except Exception as error:
-        from pipelines.tracking import describe_failure
+        from pipelines.tracking import describe_failure, redact, refusal_in
 
-        if (message := describe_failure(error)) is None:
-            raise
-        sys.exit(f"Error: {message}")
+        message = str(error) if isinstance(error, InputError | RunError) else describe_failure(error)
+        # An unknown error is not raised again, since its traceback may quote a password.
+        print(redact(traceback.format_exc().rstrip() if message is None else f"Error: {message}"), file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) or refusal_in(error) else 1)

@@ -9,7 +9,6 @@ import time
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from importlib import metadata
-from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
@@ -20,7 +19,8 @@ from pipelines.jobs.bundle import bundle
 from pipelines.jobs.probe import QUESTION_FILE, Facts, Question, is_server
 from pipelines.jobs.states import last_result
 from pipelines.progress import say
-from pipelines.storage.roots import home, locate
+from pipelines.storage.roots import home, locate, writable_home
+from pipelines.tracking.uri import public_address, tracking_uri
 from yolo_core.errors import InputError, RunError
 
 if TYPE_CHECKING:
@@ -48,15 +48,21 @@ def check(cluster: "Connection", job: Job, command: str) -> Checked:
         if not os.path.exists(source):
             raise InputError(f"{source}: there is no such folder or file.")
     webhook = job.retrain.webhook_variable if command == "retrain" else None
+    uri = _given_uri()
+    offered = ["" if _why_it_cannot_travel(uri, all_here) else uri for all_here in (True, False)]
     with ExitStack() as cleanup:
-        markers = []
+        markers, unwritable = [], None
         if home().is_local:
             # A folder of the same name on a node proves nothing; seeing a new file in it does.
-            Path(str(home())).mkdir(parents=True, exist_ok=True)
-            markers = [cleanup.enter_context(tempfile.NamedTemporaryFile(dir=str(home()), prefix=".probe-")).name]
+            try:
+                marker = tempfile.NamedTemporaryFile(dir=str(writable_home()), prefix=".probe-")  # noqa: SIM115
+                markers = [cleanup.enter_context(marker).name]
+            except InputError as error:
+                unwritable = error
         variables = [HOME, *filter(None, [webhook])]
         say("Checking the job against the cluster's nodes.")
-        facts = ask(cluster, Question([r.name for r in requirements], sources + markers, variables))
+        packages = [each.name for each in requirements]
+        facts = ask(cluster, Question(packages, sources + markers, variables, socket.gethostname(), offered))
 
     job = with_device(job, facts)
     check_versions(facts, needed_by(job, requirements))
@@ -65,7 +71,11 @@ def check(cluster: "Connection", job: Job, command: str) -> Checked:
     if webhook and webhook not in facts.variables:
         raise InputError(f"retrain.webhook_variable is {webhook}, which the head node does not have. Set it there.")
     home_is_shared = all(marker in node.paths for marker in markers for node in facts.nodes)
-    return Checked(job, job_environment(facts, home_is_shared))
+    environment = job_environment(facts, home_is_shared)
+    if unwritable and HOME in environment:  # It does not matter to a job that uses the cluster's own.
+        raise unwritable
+    check_tracking(facts)
+    return Checked(job, environment)
 
 
 def ask(cluster: "Connection", question: Question) -> Facts:
@@ -133,6 +143,14 @@ def check_gpus(facts: Facts, job: Job) -> None:
         )
 
 
+def check_tracking(facts: Facts) -> None:
+    if facts.tracking_refuses:
+        where = f"On the head node {facts.nodes[0].host}, whose credentials the job would have"
+        raise InputError(f"{where}: {facts.tracking_refuses}")
+    if facts.tracking_is_away:
+        say(f"On the head node {facts.nodes[0].host}: {facts.tracking_is_away} The job can start without it.")
+
+
 def with_device(job: Job, facts: Facts) -> Job:
     """Left to choose, a job would find no GPU on a cluster that has scaled down, and train on its CPUs."""
     if job.resources.gpu is not None or not facts.most_gpus:
@@ -142,9 +160,7 @@ def with_device(job: Job, facts: Facts) -> Job:
 
 def job_environment(facts: Facts, home_is_shared: bool) -> dict[str, str]:
     """This machine's RAYOLO_HOME and MLFLOW_TRACKING_URI where they hold on the nodes too; else the nodes' own."""
-    hosts = {node.host for node in facts.nodes}
-    one_host = len(hosts) == 1 and not facts.may_grow
-    all_here = one_host and hosts == {socket.gethostname()}
+    all_here = facts.all_on(socket.gethostname())
     environment = {}
 
     if os.environ.get(HOME) or HOME not in facts.variables:
@@ -156,7 +172,7 @@ def job_environment(facts: Facts, home_is_shared: bool) -> dict[str, str]:
         environment[HOME] = str(home())
     in_bucket = not home().is_local if environment else facts.home_is_bucket
 
-    uri = os.environ.get(TRACKING, "")
+    uri = _given_uri()
     if problem := _why_it_cannot_travel(uri, all_here):
         # Behind a tunnel or a password, the nodes know the same server by an address of their own.
         if not (is_server(uri) and facts.tracking_is_server):
@@ -164,7 +180,7 @@ def job_environment(facts: Facts, home_is_shared: bool) -> dict[str, str]:
         say(f"The job will use the cluster's own {TRACKING}.")
     elif uri:
         environment[TRACKING] = uri
-    elif not facts.tracking_is_server and (in_bucket or not (all_here if environment else one_host)):
+    elif not facts.tracking_is_server and (in_bucket or not (all_here if environment else facts.one_host)):
         raise InputError(
             f"{TRACKING} names no server, here or on the cluster, and a SQLite store serves only one machine and a "
             f"local {HOME}. Start `mlflow server` where the nodes can reach it, and set {TRACKING}."
@@ -172,17 +188,22 @@ def job_environment(facts: Facts, home_is_shared: bool) -> dict[str, str]:
     return environment
 
 
+def _given_uri() -> str:
+    return tracking_uri() if os.environ.get(TRACKING) else ""
+
+
 def _why_it_cannot_travel(uri: str, all_here: bool) -> str | None:
-    parts = urlsplit(uri)
     if not uri:
         return None
-    if not is_server(uri):
-        path = uri.removeprefix("sqlite:///").removeprefix("file://")
-        if not all_here:
-            return f"is {uri}, a store that only this machine can use. Start `mlflow server`, and give its address."
-        return None if os.path.isabs(path) else f"is {uri}, and a job runs in another folder. Give an absolute path."
-    if "@" in parts.netloc or parts.query:
+    path = uri.removeprefix("sqlite:///").removeprefix("file://")
+    # The whole text is searched, since a parser takes a password with a / in it for part of the path.
+    if not os.path.isabs(path) and ("@" in uri or "?" in uri):
         return f"may hold a password, and secrets never travel in a job. Set {TRACKING} on the cluster's nodes."
+    shown, parts = public_address(uri), urlsplit(uri)
+    if not is_server(uri):
+        if not all_here:
+            return f"is {shown}, a store that only this machine can use. Start `mlflow server`, and give its address."
+        return None if os.path.isabs(path) else f"is {shown}, and a job runs in another folder. Give an absolute path."
     if not all_here and (parts.hostname in ("localhost", "::1", "0.0.0.0") or parts.netloc.startswith("127.")):
-        return f"is {uri}, which on each node means that node. Set {TRACKING} on the cluster's nodes."
+        return f"is {shown}, which on each node means that node. Set {TRACKING} on the cluster's nodes."
     return None

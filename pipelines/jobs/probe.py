@@ -1,6 +1,6 @@
 """A short job that reports what a cluster's nodes have, so that `submit` can refuse a job that would fail late.
 
-It must start where rayolo's libraries are missing, so it imports only what comes with Ray. It reports no secret.
+It must start where rayolo's libraries are missing, so it needs only what comes with Ray. It reports no secret.
 """
 
 import json
@@ -8,12 +8,13 @@ import logging
 import os
 import platform
 import socket
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 from pipelines.jobs.states import result_line
+from yolo_core.errors import InputError, RunError
 
 QUESTION_FILE = "question.json"
 NODE_SECONDS = 60
@@ -24,6 +25,10 @@ class Question:
     packages: list[str]
     paths: list[str]
     variables: list[str]
+    host: str
+    """The machine that submits."""
+    tracking_uris: list[str]
+    """What it would give the job if the cluster is that machine alone, and if not. Empty for the cluster's own."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,16 @@ class Facts:
     """Those that are set on the head."""
     home_is_bucket: bool
     tracking_is_server: bool
+    tracking_refuses: str = ""
+    """Why the store that the job would use turns the head away."""
+    tracking_is_away: str = ""
+
+    @property
+    def one_host(self) -> bool:
+        return len({node.host for node in self.nodes}) == 1 and not self.may_grow
+
+    def all_on(self, host: str) -> bool:
+        return self.one_host and self.nodes[0].host == host
 
     @classmethod
     def parse(cls, answer: dict[str, Any]) -> "Facts":
@@ -87,7 +102,7 @@ def gather(question: Question) -> Facts:
             nodes.append(ray.get(answer))
         except ray.exceptions.RayError as error:
             print(f"A node did not answer, as when a spot instance is taken away: {error}")
-    return Facts(
+    facts = Facts(
         nodes,
         most_gpus(),
         may_grow(),
@@ -95,6 +110,27 @@ def gather(question: Question) -> Facts:
         "://" in os.environ.get("RAYOLO_HOME", ""),
         is_server(os.environ.get("MLFLOW_TRACKING_URI", "")),
     )
+    alone, otherwise = question.tracking_uris
+    return with_tracking(facts, alone if facts.all_on(question.host) else otherwise)
+
+
+def with_tracking(facts: Facts, given_uri: str) -> Facts:
+    """Ask MLflow from here, since the job will have this node's credentials and this node's name for the server."""
+    if given_uri:
+        os.environ["MLFLOW_TRACKING_URI"] = given_uri
+    if not os.environ.get("MLFLOW_TRACKING_URI"):
+        return facts
+    try:
+        from pipelines.tracking.store import ask_store
+
+        ask_store()
+    except ImportError:
+        pass  # The node's list of packages says which is missing.
+    except InputError as error:
+        return replace(facts, tracking_refuses=str(error))
+    except RunError as error:
+        return replace(facts, tracking_is_away=str(error))
+    return facts
 
 
 if __name__ == "__main__":

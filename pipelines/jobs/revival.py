@@ -3,10 +3,12 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from pipelines.jobs.checks import HOME
 from pipelines.jobs.records import Record
 from pipelines.jobs.states import JobState, state_of
 from pipelines.progress import say
 from pipelines.storage.location import Location
+from pipelines.storage.roots import home
 
 if TYPE_CHECKING:
     from pipelines.jobs.connection import Connection
@@ -31,6 +33,8 @@ def tend(cluster: "Connection", file: Location) -> Record:
         updated = replace(record, ending=state)
         return updated if file.write_if(updated.encode(), version) else record
     updated = replace(record, attempt=record.attempt + 1)
+    if HOME in record.environment:  # The home that holds the record, which may have moved since the job began.
+        updated = replace(updated, environment=record.environment | {HOME: str(home())})
     bundle = record.bundle_file.read()
     # The driver may have recorded its end meanwhile, or another server may have got here first.
     if not file.write_if(updated.encode(), version):

@@ -8,11 +8,12 @@ from typing import Any, Literal
 
 from pipelines.references import Version
 from pipelines.storage.documents import decode_document, encode_document
-from pipelines.tracking import client
+from pipelines.tracking import client, run_artifacts
 
 VERDICT_TAG = "rayolo.verdict"
 REASON_TAG = "rayolo.reason"
 _FORMAT = ("verdict", 1)
+_FOLDER = "verdicts"
 _DESCRIPTION_LENGTH = 5000  # The width of MLflow's column.
 _TABLE_ROWS = 20
 
@@ -70,8 +71,10 @@ class Verdict:
 def write_evidence(version: Version, verdict: Verdict) -> None:
     """Put the whole verdict among the run's files, and what fits on the version itself."""
     registry, number = client(), str(version.number)
-    document = encode_document(*_FORMAT, asdict(verdict)).decode()
-    registry.log_text(version.run_id, document, _artifact_path(version))
+    with tempfile.TemporaryDirectory() as scratch:
+        file = Path(scratch, _file_name(version))
+        file.write_bytes(encode_document(*_FORMAT, asdict(verdict)))
+        run_artifacts(version.run_id).log_artifact(str(file), _FOLDER)
     registry.update_model_version(version.name, number, _markdown(verdict))
     tags: dict[str, object] = {REASON_TAG: verdict.reason}
     if verdict.current:
@@ -91,14 +94,15 @@ def mark_decided(version: Version, verdict: Verdict) -> None:
 def read_verdict(version: Version) -> Verdict:
     """What `write_evidence` stored."""
     with tempfile.TemporaryDirectory() as scratch:
-        data = Path(client().download_artifacts(version.run_id, _artifact_path(version), scratch)).read_bytes()
+        file = run_artifacts(version.run_id).download_artifacts(f"{_FOLDER}/{_file_name(version)}", scratch)
+        data = Path(file).read_bytes()
     fields = decode_document(data, f"The verdict on {version.uri}", *_FORMAT)
     fields |= {key: _comparison(fields[key]) for key in ("current", "earlier") if fields[key]}
     return Verdict(**fields)
 
 
-def _artifact_path(version: Version) -> str:
-    return f"verdicts/{version.name}-{version.number}.json"
+def _file_name(version: Version) -> str:
+    return f"{version.name}-{version.number}.json"
 
 
 def _comparison(fields: dict[str, Any]) -> Comparison:

@@ -2,13 +2,14 @@
 
 import html
 import os
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Literal
 
 import requests
 from tenacity import retry, stop_after_attempt, wait_exponential
 
 from pipelines.progress import say
+from pipelines.tracking import redact
 from yolo_core.errors import InputError
 
 
@@ -35,6 +36,7 @@ def webhook_url(variable: str | None) -> str | None:
 
 def announce(url: str, name: str, outcome: Outcome) -> None:
     """Post the outcome as JSON. A webhook that is down changes nothing about the pass."""
+    outcome = replace(outcome, reason=redact(outcome.reason))
     # Chat services show `text`, and read <...> in it as a link or a mention.
     text = html.escape(f"{name}: {outcome.outcome}. {outcome.reason}", quote=False)
     try:

@@ -33,6 +33,7 @@ from pipelines.schedule.store import (
 )
 from pipelines.storage.location import Location
 from pipelines.storage.roots import home
+from pipelines.tracking import redact
 from yolo_core.errors import InputError, RunError
 
 SECONDS_BETWEEN_ROUNDS = 10
@@ -140,4 +141,4 @@ def _noted(problems: set[str]) -> Iterator[None]:
     except (InputError, RunError, OSError) as error:
         problems.add(str(error))
     except Exception:
-        problems.add(traceback.format_exc())
+        problems.add(redact(traceback.format_exc()))

@@ -11,7 +11,10 @@ from typing import TYPE_CHECKING, Any
 from pipelines.lease import is_held
 from pipelines.progress import say
 from pipelines.storage.roots import home, locate
-from pipelines.tracking import client, describe_failure, experiment_id
+from pipelines.tracking import client, describe_failure, experiment_id, redact, refusal_in, run_artifacts, tracking_uri
+from pipelines.tracking.failures import StoreAway
+from pipelines.tracking.health import reach
+from pipelines.tracking.relocation import FOLDER_TAG, TOKEN_TAG, WEIGHTS_TAG
 from pipelines.train.folder import RunFolder
 from pipelines.train.state import Row
 from yolo_core.errors import InputError, RunError
@@ -19,8 +22,8 @@ from yolo_core.errors import InputError, RunError
 if TYPE_CHECKING:
     from mlflow.entities import Metric
 
-FOLDER_TAG = "rayolo.folder"
-TOKEN_TAG = "rayolo.identity"
+__all__ = ["FOLDER_TAG", "TOKEN_TAG", "Tracker", "mark_dead_runs"]
+
 ROWS_PER_REQUEST = 80
 BATCHING_SECONDS = 3
 RETRY_SECONDS = 5
@@ -36,11 +39,17 @@ class Tracker:
         self._rows: deque[Row] = deque()
         self._logged_steps: set[int] = set()
         self._fault: Exception | None = None
-        self._wake, self._closed = threading.Event(), False
+        self._refusal: InputError | None = None
+        self._wake, self._opened, self._closed = threading.Event(), False, False
         threading.Thread(target=self._work, daemon=True).start()
 
     def log_rows(self, rows: list[Row]) -> None:
-        """Rows of steps that MLflow has already are skipped, so a resumed run may send its whole history."""
+        """Rows of steps that MLflow has already are skipped, so a resumed run may send its whole history.
+
+        Raises InputError if MLflow's first answer was a refusal. One that comes later is waited out like any fault.
+        """
+        if self._refusal:
+            raise self._refusal
         self._rows.extend(rows)
 
     def log_summary(self, row: Row) -> None:
@@ -63,12 +72,13 @@ class Tracker:
         """Log what `make` returns, unless the run has that folder already."""
 
         def log() -> None:
-            if client().list_artifacts(self.run_id, folder):
+            artifacts = run_artifacts(self.run_id)
+            if artifacts.list_artifacts(folder):
                 return
             with tempfile.TemporaryDirectory() as scratch:
                 for name, data in make().items():
                     Path(scratch, name).write_bytes(data)
-                client().log_artifacts(self.run_id, scratch, folder)
+                artifacts.log_artifacts(scratch, folder)
 
         self._queue.append(log)
 
@@ -78,13 +88,18 @@ class Tracker:
         self._queue.extend([self._send_rows, lambda: self._set_status(status), done.set])
         self._wake.set()
         # A store that is only slow is waited for; patience is for one that fails.
-        while not done.wait(patience_seconds) and self._fault is None:
-            pass
-        self._closed = True
-        if not done.is_set():
-            raise RunError(_describe(self._fault))
+        try:
+            while not done.wait(patience_seconds):
+                if fault := self._fault:
+                    raise RunError(_describe(fault))
+                reach(tracking_uri(), patience_seconds)  # A database that hangs fails no call.
+        except InputError as error:
+            raise RunError(str(error)) from None
+        finally:
+            self._closed = True
 
     def _work(self) -> None:
+        first_try = True
         while not self._closed:
             try:
                 while self._queue:
@@ -94,9 +109,12 @@ class Tracker:
                 self._send_rows()
                 self._fault = None
             except Exception as fault:
-                if self._fault is None:
+                if first_try and not self._opened:
+                    self._refusal = fault if isinstance(fault, InputError) else refusal_in(fault)
+                if self._fault is None and not self._refusal:
                     say(f"{_describe(fault)}\nTraining goes on, and its record will catch up.")
                 self._fault = fault
+            first_try = False
             self._wake.wait(RETRY_SECONDS if self._fault else BATCHING_SECONDS)
             self._wake.clear()
 
@@ -107,9 +125,13 @@ class Tracker:
         run_name = f"{name}-{self._folder.location.name[:6]}"
         run = found[0] if found else client().create_run(experiment, tags=dict(tags), run_name=run_name)
         self.run_id = run.info.run_id
+        for key in (FOLDER_TAG, WEIGHTS_TAG):  # The home may have moved since the run began.
+            if key in tags and run.data.tags.get(key) != tags[key]:
+                client().set_tag(self.run_id, key, tags[key])
         self._logged_steps = {metric.step for metric in client().get_metric_history(self.run_id, "epoch")}
         if training:
             client().update_run(self.run_id, status="RUNNING")
+        self._opened = True
         mark_dead_runs()
 
     def _send_rows(self) -> None:
@@ -139,8 +161,10 @@ def mark_dead_runs() -> None:
                     client().set_terminated(run.info.run_id, "KILLED")
 
 
-def _describe(fault: Exception | None) -> str:
-    return (fault and describe_failure(fault)) or f"Cannot log to MLflow: {fault}"
+def _describe(fault: Exception) -> str:
+    if isinstance(fault, StoreAway | InputError):
+        return str(fault)
+    return describe_failure(fault) or redact(f"Cannot log to MLflow: {fault}")
 
 
 def _metrics(row: Row) -> list["Metric"]:

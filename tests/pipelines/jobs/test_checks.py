@@ -48,7 +48,14 @@ def test_a_bucket_and_a_server_travel_and_keys_do_not(environment_for):
 
 
 @pytest.mark.parametrize(
-    "uri", ["http://127.0.0.1:5000", "http://localhost:5000", "https://me:hush@host", "postgresql://db/x?password=hush"]
+    "uri",
+    [
+        "http://127.0.0.1:5000",
+        "http://localhost:5000",
+        "https://me:hush@host",
+        "postgresql://db/x?password=hush",
+        "postgresql://me:hush/hush@db/x",
+    ],
 )
 def test_a_tunnel_or_a_password_stays_here(environment_for, uri, capsys):
     assert environment_for(CONFIGURED, **BUCKET, MLFLOW_TRACKING_URI=uri) == BUCKET

@@ -1,3 +1,4 @@
+import os
 import socket
 import sqlite3
 import subprocess
@@ -6,6 +7,7 @@ from contextlib import closing
 
 import pytest
 
+import rayolo
 from pipelines.tracking import serve_ui
 from yolo_core.errors import InputError
 
@@ -33,3 +35,10 @@ def test_a_store_that_an_older_mlflow_made_is_copied_and_then_upgraded(home):
 def test_the_ui_names_a_port_that_is_taken(home):
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(InputError, match="another with --port"):
         serve_ui(taken.getsockname()[1])
+
+
+def test_a_home_that_cannot_be_made_is_bad_input_that_names_the_variable(monkeypatch, shapes):
+    monkeypatch.setenv("HOME", os.devnull)
+    for command in (rayolo.list_models, lambda: rayolo.ingest(shapes)):
+        with pytest.raises(InputError, match="Set RAYOLO_HOME to a folder that you can write to"):
+            command()
