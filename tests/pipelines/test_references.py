@@ -13,7 +13,8 @@ from yolo_core.errors import InputError, RunError
 
 def test_every_way_to_name_a_registered_model_or_a_run(studio):
     name, data = studio.name, studio.dataset()
-    runs = [studio.run(data, content) for content in (b"one", b"two", b"three")]
+    one, two, three = (studio.weights(blur) for blur in (0.1, 0.2, 0.3))
+    runs = [studio.run(data, content) for content in (one, two, three)]
     for run_id in runs:
         register_run(name, run_id)
     with pytest.raises(InputError, match=f"no @champion. Its newest version is {name}/3"):
@@ -21,11 +22,11 @@ def test_every_way_to_name_a_registered_model_or_a_run(studio):
     client().set_registered_model_alias(name, "champion", "2")
     client().set_registered_model_alias(name, "canary", "1")
 
-    expected = {name: b"two", f"{name}@canary": b"one", f"{name}/3": b"three", f"{name}/latest": b"three"}
+    expected = {name: two, f"{name}@canary": one, f"{name}/3": three, f"{name}/latest": three}
     for reference, content in expected.items():
         assert resolve_model(reference).data == resolve_model(f"models:/{reference}").data == content
     assert resolve_model(name).version.uri == f"models:/{name}/2"
-    assert resolve_model(runs[0]).data == b"one"
+    assert resolve_model(runs[0]).data == one
     with pytest.raises(InputError, match="no version 4"):
         resolve_model(f"{name}/4")
 
@@ -37,9 +38,9 @@ def test_every_way_to_name_a_registered_model_or_a_run(studio):
 
 def test_a_dataset_folder_with_the_models_name_does_not_hide_the_model(studio, monkeypatch):
     monkeypatch.chdir(studio.folder)
-    register_run(studio.name, studio.run(studio.dataset(folder=studio.folder / studio.name), b"weights"))
+    register_run(studio.name, studio.run(studio.dataset(folder=studio.folder / studio.name), studio.weights()))
     client().set_registered_model_alias(studio.name, "champion", "1")
-    assert resolve_model(studio.name).data == b"weights"
+    assert resolve_model(studio.name).data == studio.weights()
 
 
 @pytest.mark.parametrize("on_s3", [False, True])
