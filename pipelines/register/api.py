@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from pipelines.config.gate import GateSettings
 from pipelines.config.names import check_name
-from pipelines.evaluate.lineage import PARENT_TAG, SNAPSHOT_TAG
+from pipelines.lineage import PARENT_TAG, SNAPSHOT_TAG
 from pipelines.references import CHAMPION, Version, aliases, all_versions, find_champion, find_run, find_version
 from pipelines.register.champions import Move, earlier_champion, move_champion, moves
 from pipelines.register.turns import turn_at
@@ -107,21 +107,23 @@ def promote(reference: str) -> Move:
     """Make NAME/3 or NAME@alias the champion, whatever the gate said, provided that it loads and predicts."""
     version = find_version(reference)
     _check_predicts(version)
-    with turn_at(version.name):
+    with turn_at(version.name) as turn:
         if aliases(version.name).get(CHAMPION) == version.number:
             raise InputError(f"{version.uri} is the champion already. Name another version, as {version.name}/NUMBER.")
+        turn.confirm()
         return move_champion(version, "promote")
 
 
 def rollback(name: str) -> Move:
     """Give the alias back to the champion before this one. Each further call goes one further back."""
     _existing_versions(name)
-    with turn_at(name):
+    with turn_at(name) as turn:
         champion = find_champion(name)
         earlier = earlier_champion(all_versions(name), champion.number if champion else None)
         if earlier is None:
             raise InputError(f"{name} has no earlier champion. Choose one with `rayolo models promote {name}/NUMBER`.")
         _check_predicts(earlier)
+        turn.confirm()
         return move_champion(earlier, "rollback")
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from mlflow.entities import Run
 from mlflow.exceptions import MlflowException
 
-from pipelines.evaluate.lineage import SNAPSHOT_TAG
 from pipelines.ingest.housekeeping import keep_for_model
+from pipelines.lineage import SNAPSHOT_TAG
 from pipelines.references import CHECKSUM_TAG, all_versions, find_run, run_weights
 from pipelines.register.packaging import save_model
 from pipelines.register.turns import turn_at
@@ -22,7 +22,7 @@ def register_run(name: str, run_id: str) -> int:
     run = find_run(run_id)
     weights = run_weights(run)
     checksum = hashlib.sha256(weights).hexdigest()
-    with turn_at(name):
+    with turn_at(name) as turn:
         versions = all_versions(name)
         for version in versions:
             if version.run_id == run_id and version.tags.get(CHECKSUM_TAG) == checksum:
@@ -35,6 +35,7 @@ def register_run(name: str, run_id: str) -> int:
         tags[CHECKSUM_TAG] = checksum
         keep_for_model(name, tags.get(SNAPSHOT_TAG, ""))
         model_id = _log_model(run, weights)
+        turn.confirm()
         return int(client().create_model_version(name, f"models:/{model_id}", run_id, tags, model_id=model_id).version)
 
 

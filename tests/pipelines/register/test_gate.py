@@ -157,3 +157,40 @@ def test_a_champion_that_arrives_during_judging_has_to_be_beaten_too(studio, mon
     verdict = studio.submit(data, studio.weights(blur=0.15))
 
     assert (verdict.promoted, verdict.champion, studio.champion) == (False, best, best)
+
+
+def test_a_deleted_alias_leaves_the_last_champion_to_beat(studio):
+    data = studio.dataset()
+    studio.submit(data, studio.weights(blur=0.15))
+    client().delete_registered_model_alias(studio.name, "champion")
+
+    worse = studio.submit(data, studio.weights(blur=0.3))
+
+    assert (worse.promoted, worse.champion, studio.champion) == (False, 1, None)
+    assert (studio.submit(data, studio.weights()).promoted, studio.champion) == (True, 3)
+
+
+def test_a_deleted_champion_leaves_the_one_before_to_beat_or_else_a_person_to_decide(studio):
+    data = studio.dataset()
+    studio.submit(data, studio.weights(blur=0.15))
+    studio.submit(data, studio.weights())
+    client().delete_model_version(studio.name, "2")
+    worse = studio.submit(data, studio.weights(blur=0.3))
+    assert (worse.promoted, worse.champion) == (False, 1)
+
+    client().delete_model_version(studio.name, "1")
+    alone = studio.submit(data, studio.weights(blur=0.3))
+    assert (alone.promoted, studio.champion) == (False, None)
+    assert "was deleted" in alone.reason
+
+
+def test_a_rejected_version_is_judged_again_under_other_settings_unless_it_was_rolled_back(studio):
+    data = studio.dataset()
+    studio.submit(data, studio.weights(blur=0.15))
+    assert not studio.submit(data, studio.weights(blur=0.1), {"margin": 0.9}).promoted
+    assert (gate(studio.name, 2, SETTINGS).promoted, studio.champion) == (True, 2)
+
+    assert not studio.submit(data, studio.weights(), {"margin": 0.9}).promoted
+    promote(f"{studio.name}/3")
+    rollback(studio.name)
+    assert (gate(studio.name, 3, SETTINGS).promoted, studio.champion) == (False, 2)

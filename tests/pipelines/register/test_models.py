@@ -101,3 +101,28 @@ def test_a_version_keeps_its_snapshot_with_no_run_folder(studio):
     assert snapshot.id in collect_garbage(0, dry_run=True).removed
     studio.submit(snapshot, studio.weights())
     assert snapshot.id in collect_garbage(0, dry_run=True).in_use
+
+
+@pytest.mark.parametrize("alias_moves", [True, False])
+def test_a_move_that_is_killed_is_on_record_exactly_if_the_alias_moved(studio, monkeypatch, alias_moves):
+    data, weights = ingest(studio.dataset()), studio.weights()
+    for _ in range(3):
+        register(studio.run(data, weights), gate=None)
+    promote(f"{studio.name}/1")
+    promote(f"{studio.name}/2")
+    set_alias = type(client()).set_registered_model_alias
+
+    def killed(*arguments):
+        if alias_moves:
+            set_alias(*arguments)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(type(client()), "set_registered_model_alias", killed)
+        rollback(studio.name)
+
+    done = [(1, "promote"), (2, "promote")] + [(1, "rollback")] * alias_moves
+    assert [(move.version, move.cause) for move in model_history(studio.name).moves] == done
+    promote(f"{studio.name}/3")
+    assert [(move.version, move.cause) for move in model_history(studio.name).moves] == [*done, (3, "promote")]
+    assert rollback(studio.name).version == (1 if alias_moves else 2)
