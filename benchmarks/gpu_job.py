@@ -36,7 +36,7 @@ def run(job: Job, on_rows: Callable[[list[Row]], None] = lambda rows: None) -> P
     from pipelines.train.launch import fit
 
     snapshot = ingest(job.source, job.data)
-    assignment = assign(job, snapshot, RunFolder.of(job, snapshot.id, None, None), None, None)
+    assignment = assign(job, snapshot, RunFolder.of(job, snapshot.id, None, None))
     return fit(assignment, on_rows, threading.Event()).progress
 
 

@@ -14,6 +14,7 @@ from typing import Any
 from unittest.mock import DEFAULT, patch
 
 from pipelines.caches import can_write
+from pipelines.cores import usable_cores
 from yolo_core.errors import InputError, RunError
 
 _PRIVATE = {
@@ -120,7 +121,7 @@ def _connect(address: str, private_folder: str | None) -> None:
     import ray
 
     private = {"include_dashboard": False, "_node_ip_address": "127.0.0.1", "_temp_dir": private_folder}
-    options = private if private_folder else {}
+    options = private | {"num_cpus": usable_cores()} if private_folder else {}
     # Notices such as a worker's death are printed on stdout whatever `log_to_driver` says.
     ray._private.worker.print_to_stdstream = _log_notice
     try:

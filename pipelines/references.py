@@ -25,7 +25,7 @@ WEIGHTS_FILE = "model.safetensors"
 WEIGHTS_SUFFIXES = (".safetensors", ".pt", ".weights")
 PULLED_MANIFEST = "manifest.json"
 PULLED_KIND = "pulled-model"
-PULLED_VERSION = 1
+PULLED_VERSION = 2
 CHECKSUM_TAG = "rayolo.sha256"
 
 RUN_ID = re.compile(r"[0-9a-f]{32}")

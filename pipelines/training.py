@@ -3,20 +3,22 @@
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from threading import Event
 from typing import Any
 
 from pipelines.cluster import connected, import_ray
 from pipelines.code_version import code_version
 from pipelines.config.job import Job
+from pipelines.evaluate.caveats import caveats
 from pipelines.ingest.api import ingest
 from pipelines.ingest.snapshot import Snapshot
 from pipelines.lease import lease
+from pipelines.lineage import PARENT_RUN_TAG, RUN_TAG, origin_of
 from pipelines.progress import say
 from pipelines.references import ResolvedModel, resolve_model
 from pipelines.register.verdicts import Verdict
-from pipelines.tracking import tracking_uri
+from pipelines.tracking import check_store
 from pipelines.train.assignment import Replay, assign, mosaic_picture
 from pipelines.train.folder import RunFolder
 from pipelines.train.meter import time_report
@@ -40,6 +42,10 @@ class TrainResult:
     snapshot: str
     folder: str
     seconds: dict[str, float]
+    start_ap: float | None
+    """The starting weights' AP on the same images; None if they know none of the classes."""
+    notes: list[str]
+    """What to know before trusting the AP."""
 
 
 def train(
@@ -53,19 +59,24 @@ def train(
 
     Retraining passes the `snapshot` and the `parent` weights that it has settled on.
     """
-    tracking_uri()  # Refuses a bucket with no tracking server now, and not after the ingest.
+    check_store()
     start = parent or (resolve_model(job.weights) if job.weights else None)
     snapshot = snapshot or ingest(job.source, job.data)
     if snapshot.report.problems:
         say(snapshot.report.problems_text())
     folder = RunFolder.of(job, snapshot.id, start.data if start else None, asdict(replay) if replay else None)
-    assignment = assign(job, snapshot, folder, start, replay)
+    origin = origin_of(start) if start else {}
+    assignment = assign(job, snapshot, folder, start, origin, replay)
+    notes = caveats(*(side.box_counts(snapshot.classes) for side in (assignment.val, assignment.train)))
     # Ray is left last: a driver that disconnects while its workers are still being ended can crash.
     with ExitStack() as ray_connection, lease(folder.lease) as lease_lost:
+        folder = replace(folder, claim=lease_lost.claim)
+        assignment = replace(assignment, folder=folder)
         result = folder.read("result")
         if result is None:
             import_ray()  # Before the tracker's thread imports MLflow, with which it shares libraries.
         tags = _tags(assignment, snapshot, start, _begin(folder, job, snapshot))
+        tags |= {PARENT_RUN_TAG: origin[RUN_TAG]} if RUN_TAG in origin else {}
         with _tracked(Tracker(folder, job.name, tags, training=result is None)) as tracker:
             settings = job.model_dump(mode="json") | {"model": assignment.config.preset, "snapshot": snapshot.id}
             tracker.log_params(settings)
@@ -79,10 +90,20 @@ def train(
                 progress = Progress(**result)
             _log_result(tracker, folder, progress)
         number, verdict = _register(job, tracker.run_id)
-    uri = f"models:/{job.name}/{number}"
-    where = str(folder.location)
+    if progress.start_ap is not None and progress.best_step == 0:
+        notes.insert(0, "Training did not beat the starting weights, so they are what is registered.")
     return TrainResult(
-        tracker.run_id, uri, number, progress.ap, progress.ap50, verdict, snapshot.id, where, progress.seconds
+        run_id=tracker.run_id,
+        model_uri=f"models:/{job.name}/{number}",
+        version=number,
+        ap=progress.ap,
+        ap50=progress.ap50,
+        verdict=verdict,
+        snapshot=snapshot.id,
+        folder=str(folder.location),
+        seconds=progress.seconds,
+        start_ap=progress.start_ap,
+        notes=notes,
     )
 
 
@@ -145,6 +166,7 @@ def _log_result(tracker: Tracker, folder: RunFolder, progress: Progress) -> None
     tracker.log_params({"batch_size": progress.batch_size, "steps": progress.steps})
     summary: dict[str, Any] = {"step": progress.best_step, "time": progress.history[-1]["time"]}
     seconds = {f"seconds/{stage}": value for stage, value in progress.seconds.items()}
+    summary |= {} if progress.start_ap is None else {"start_ap": progress.start_ap}
     tracker.log_summary(summary | {"ap": progress.ap, "ap50": progress.ap50} | seconds)
     tracker.log_files("validation", lambda: {entry.path: entry.location.read() for entry in folder.pictures.list()})
 

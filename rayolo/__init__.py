@@ -30,7 +30,12 @@ __all__ = list(_MODULE_OF)
 def __getattr__(name: str) -> Any:
     if name not in _MODULE_OF:
         raise AttributeError(f"module 'rayolo' has no attribute {name!r}")
-    return getattr(import_module(_MODULE_OF[name]), name)
+    found = getattr(import_module(_MODULE_OF[name]), name)
+    if isinstance(found, type):
+        return found
+    from pipelines.tracking import redacted_errors
+
+    return redacted_errors()(found)  # MLflow's errors quote its URI, password and all.
 
 
 def __dir__() -> list[str]:

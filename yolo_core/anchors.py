@@ -1,4 +1,4 @@
-"""Checking a model's anchors against a dataset, and refitting them when they cover it badly."""
+"""Checking a model's anchors against a dataset, and refitting or adding to them when they cover it badly."""
 
 from dataclasses import replace
 
@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from yolo_core.models.config import ModelConfig, as_anchors
+from yolo_core.models.config import MAX_ANCHORS_PER_LEVEL, ModelConfig, as_anchors
 
 ENOUGH_COVERAGE = 0.98
 _SIDE_RATIO_LIMIT = 4.0
@@ -16,11 +16,15 @@ _SAMPLE_SIZE = 20_000
 
 def coverage(anchors: ArrayLike, box_sizes: ArrayLike) -> float:
     """The share of boxes (n, 2) with an anchor (..., 2) within a factor of 4 in both width and height."""
+    return float(_covered(anchors, box_sizes).mean())
+
+
+def _covered(anchors: ArrayLike, box_sizes: ArrayLike) -> NDArray[np.bool_]:
     log_sizes = np.log(box_sizes)
     covered = np.zeros(len(log_sizes), bool)
     for anchor in np.log(anchors).reshape(-1, 2):
         covered |= (np.abs(log_sizes - anchor) < np.log(_SIDE_RATIO_LIMIT)).all(1)
-    return float(covered.mean())
+    return covered
 
 
 def fit_anchors(config: ModelConfig, box_sizes: ArrayLike, seed: int) -> ModelConfig:
@@ -28,8 +32,7 @@ def fit_anchors(config: ModelConfig, box_sizes: ArrayLike, seed: int) -> ModelCo
 
     box_sizes: (n, 2) widths and heights, in pixels at the config's image size.
     """
-    sizes = np.asarray(box_sizes, np.float32).reshape(-1, 2)
-    sizes = sizes[(sizes > _SMALLEST_SIDE).all(1)]
+    sizes = _usable(box_sizes)
     if not len(sizes) or (before := coverage(config.anchors, sizes)) >= ENOUGH_COVERAGE:
         return config
     levels = len(config.strides)
@@ -37,6 +40,31 @@ def fit_anchors(config: ModelConfig, box_sizes: ArrayLike, seed: int) -> ModelCo
     if coverage(fitted, sizes) <= before:
         return config
     return replace(config, anchors=as_anchors(fitted.reshape(levels, -1, 2)))
+
+
+def add_anchors(config: ModelConfig, box_sizes: ArrayLike, seed: int) -> ModelConfig:
+    """As `fit_anchors`, for trained heads, whose outputs mean nothing beside other anchors.
+
+    Those that `config` has stay as they are. A box that none covers takes the nearest, which can shrink to any size but
+    grow only fourfold. If that leaves many boxes out of reach, each level gains one anchor that is fitted to them.
+    """
+    sizes = _usable(box_sizes)
+    uncovered = sizes[~_covered(config.anchors, sizes)]
+    growth = np.log(uncovered[:, None] / np.reshape(config.anchors, (-1, 2)))
+    of_nearest = growth[np.arange(len(growth)), np.abs(growth).max(2).argmin(1)]
+    missed = uncovered[(of_nearest >= np.log(_SIDE_RATIO_LIMIT)).any(1)]
+    tolerated = (1 - ENOUGH_COVERAGE) * len(sizes)
+    if len(missed) <= tolerated or config.anchors_per_level == MAX_ANCHORS_PER_LEVEL:
+        return config
+    added = _cluster(missed, len(config.strides), seed)
+    if _covered(added, missed).sum() <= tolerated:
+        return config
+    return replace(config, anchors=as_anchors(np.concatenate([config.anchors, added[:, None]], 1)))
+
+
+def _usable(box_sizes: ArrayLike) -> NDArray[np.float32]:
+    sizes = np.asarray(box_sizes, np.float32).reshape(-1, 2)
+    return np.asarray(sizes[(sizes > _SMALLEST_SIDE).all(1)])
 
 
 def _cluster(sizes: NDArray[np.float32], count: int, seed: int) -> NDArray[np.float64]:

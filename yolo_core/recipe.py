@@ -97,7 +97,7 @@ class OptimiserSettings:
     recipe: Literal["muon", "sgd"] = "muon"
     """`muon` reaches an accuracy soonest; `sgd` is YOLOv5's reference recipe."""
     rate: float | None = None
-    """The peak learning rate. Default: from the length of the run and whether it fine-tunes, or 0.01 with `sgd`."""
+    """The peak learning rate. Default: from the length of the run and what its weights know, or 0.01 with `sgd`."""
     freeze: int = 0
     """How many of the network's first layers keep their weights and batch-norm statistics."""
     sync_batch_norm: bool | None = None
@@ -116,3 +116,7 @@ class RunShape:
     batch_size: int
     epoch_size: int
     fine_tuning: bool
+    start_ap: float | None = None
+    """The starting weights' AP, if they know any of the classes."""
+    new_classes: bool = True
+    """Whether any class has to be learned from nothing."""

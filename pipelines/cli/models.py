@@ -31,6 +31,9 @@ def evaluate(
     split: Annotated[str | None, typer.Option(help="By default val, or all of a source with one split.")] = None,
     square: Annotated[bool, typer.Option("--square", help="Pad images to squares, not just to the stride.")] = False,
     preset: Annotated[str | None, typer.Option("--model", help="The architecture, if the weights do not say.")] = None,
+    include_trained: Annotated[
+        bool, typer.Option("--include-trained", help="Also score images that the model or a parent was trained on.")
+    ] = False,
     overrides: SetOption = None,
     as_json: JsonFlag = False,
 ) -> None:
@@ -40,16 +43,26 @@ def evaluate(
     from pipelines.evaluate.api import evaluate
 
     data = load_section(DataSettings, "data", overrides or [])
-    result = evaluate(model, source, image_size=image_size, split=split, square=square, preset=preset, data=data)
+    result = evaluate(
+        model,
+        source,
+        image_size=image_size,
+        split=split,
+        square=square,
+        preset=preset,
+        data=data,
+        include_trained=include_trained,
+    )
     rows = [(name, scores.boxes, scores.ap, scores.ap50) for name, scores in result.per_class.items()]
     text = [
         table(("class", "boxes", "AP", "AP50"), rows),
         f"\nAP {result.ap:.3f}, AP50 {result.ap50:.3f}, AP75 {result.ap75:.3f}: "
-        f"{result.model} on {result.images:,} images at {result.image_size} px.",
+        f"{result.model} on {result.images:,} images at {result.image_size} px, "
+        f"counting up to {result.max_detections:,} detections of a class in each.",
     ]
     if result.unknown_classes:
         text.append(f"The model has no class named {', '.join(result.unknown_classes)}. Each counts as 0.")
-    emit(as_json, asdict(result), *text)
+    emit(as_json, asdict(result), *text, *result.notes)
 
 
 @models.command("list")

@@ -68,10 +68,12 @@ def train(
     from pipelines.training import train
 
     result = train(settings)
+    start = "" if result.start_ap is None else f", from AP {result.start_ap:.3f} at the start"
     emit(
         as_json,
         asdict(result),
-        f"Registered {result.model_uri}: AP {result.ap:.3f}, AP50 {result.ap50:.3f} (run {result.run_id}).",
+        f"Registered {result.model_uri}: AP {result.ap:.3f}, AP50 {result.ap50:.3f}{start} (run {result.run_id}).",
+        *result.notes,
         f"{result.verdict.outcome.capitalize()}: {result.verdict.reason}",
     )
 

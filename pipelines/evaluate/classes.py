@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from pipelines.ingest.split import Split
 from yolo_core.detections import Detections
 from yolo_core.metrics import Truth
 
@@ -27,11 +26,6 @@ def renumber_truths(per_image: Sequence[Truth], names: Sequence[str], into: Sequ
         kept = classes >= 0
         renumbered.append(Truth(truth.boxes[kept], classes[kept], truth.ignored[kept]))
     return renumbered
-
-
-def labelled_classes(split: Split, names: Sequence[str]) -> list[str]:
-    """The classes that have a box in the split. A dataset may name classes that it does not have yet."""
-    return [names[index] for index in np.unique(split.classes[~split.ignored])]
 
 
 def _positions(names: Sequence[str], into: Sequence[str]) -> NDArray[np.int64]:

@@ -50,6 +50,15 @@ class Split:
         in_shard = self.rows // GROUP_ROWS
         return self.shards.astype(np.int64) * (int(in_shard.max(initial=0)) + 1) + in_shard
 
+    def box_counts(self, names: Sequence[str]) -> dict[str, int]:
+        """How many boxes each of the snapshot's classes has here, ignored regions aside."""
+        counts = np.bincount(self.classes[~self.ignored], minlength=len(names))
+        return dict(zip(names, counts.tolist(), strict=True))
+
+    def labelled_classes(self, names: Sequence[str]) -> list[str]:
+        """The classes that have a box here. A dataset may name classes that it does not have yet."""
+        return [name for name, count in self.box_counts(names).items() if count]
+
     def path(self, index: int) -> str:
         """Where the image was, relative to its source, when the snapshot was made."""
         start, stop = self.path_offsets[index : index + 2]

@@ -9,6 +9,7 @@ from contextlib import ExitStack
 
 import pyarrow as pa
 
+from pipelines.cores import usable_cores
 from pipelines.ingest.tree import File
 from pipelines.progress import progress
 from yolo_core.errors import InputError, RunError
@@ -48,7 +49,7 @@ class Workers(ExitStack):
         return tables
 
     def _on_threads(self, work: Work, batches: Sequence[Sequence[File]]) -> Iterator[pa.Table]:
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_THREADS)) as pool:
+        with ThreadPoolExecutor(min(usable_cores(), _MAX_THREADS)) as pool:
             yield from pool.map(work, batches)
 
     def _on_ray(self, work: Work, batches: Sequence[Sequence[File]]) -> Iterator[pa.Table]:

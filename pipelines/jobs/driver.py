@@ -4,6 +4,7 @@ The record is written here, since the machine that submits may have no access to
 """
 
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -26,11 +27,13 @@ def main() -> int:
     stops: list[int] = []
     signal.signal(signal.SIGTERM, lambda number, _: stops.append(number))
     command = [sys.executable, "-m", "pipelines", record.command, "--job", JOB_FILE, "--json"]
+    # Ray gives a job's driver one thread, and the gate would score on it.
+    environment = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
     # Another Ray node on this machine replaces the working folder when it joins the job, and with no working
     # folder torch cannot be loaded. So the command gets a copy.
     with tempfile.TemporaryDirectory() as folder:
         shutil.copytree(".", folder, dirs_exist_ok=True)
-        with subprocess.Popen(command, stdout=subprocess.PIPE, cwd=folder) as process:
+        with subprocess.Popen(command, stdout=subprocess.PIPE, cwd=folder, env=environment) as process:
             _record_start(record, Path(folder))
             result = _document(process.communicate()[0])
     if result is not None:

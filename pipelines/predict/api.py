@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute
 
 from pipelines.cluster import import_ray
+from pipelines.cores import keep_torch_to_usable_cores
 from pipelines.predict import output as output_folder
 from pipelines.predict.inputs import Item, find_items
 from pipelines.predict.worker import Settings, Worker, in_chunks
@@ -142,6 +143,7 @@ def _run(
         if (spread := predict_on_ray(network, settings, chunks, workers, advance)) is not None:
             return spread
         say("Ray has no CPUs or GPUs on a machine that can see these files, so this process does the work.")
+    keep_torch_to_usable_cores()
     worker = Worker(network, settings)
     tables = []
     for chunk in chunks:

@@ -15,7 +15,7 @@ from yolo_core.weights.description import read_config
 
 FORMATS = ("safetensors", "onnx")
 # A pulled folder gets handed around, so it takes no tag that holds a path or a bucket's name.
-_SHARED_TAGS = ("snapshot", "parent", "code", "ap", "ap50")
+_SHARED_TAGS = ("snapshot", "train_split", "val_split", "val_share", "parent", "code", "ap", "ap50")
 
 
 @dataclass(frozen=True)

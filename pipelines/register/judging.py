@@ -5,9 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from pipelines.config.gate import GateSettings
-from pipelines.evaluate.lineage import SNAPSHOT_TAG, ancestors_images
-from pipelines.ingest.split import Seen
-from pipelines.references import Version
+from pipelines.lineage import SNAPSHOT_TAG, images_trained_on, seen_by_any
+from pipelines.references import Version, all_versions
 from pipelines.register.contest import Contestant, compare
 from pipelines.register.packaging import prediction_failure
 from pipelines.register.rules import BY_HAND, decide
@@ -21,10 +20,13 @@ def judge(version: Version, champion: Version | None, settings: GateSettings) ->
     ap = _own_ap(challenger)
     if ap < settings.min_ap:
         verdict = Verdict(False, f"Its AP of {ap:.3f} is below gate.min_ap ({settings.min_ap}): it learned nothing.")
-    elif champion is None:
-        verdict = Verdict(True, f"There was no champion, and its AP is {ap:.3f}.")
-    else:
+    elif champion:
         verdict = _contest(challenger, champion, settings)
+    elif deleted := set(range(1, version.number)) - {each.number for each in all_versions(version.name)}:
+        reason = f"Version {max(deleted)} was deleted and may have been the champion, so there is nothing to beat."
+        verdict = Verdict(False, f"{reason} To make this one the champion, use `rayolo models promote`.")
+    else:
+        verdict = Verdict(True, f"There was no champion, and its AP is {ap:.3f}.")
     if verdict.promoted and (failure := prediction_failure(version.uri)):
         verdict = replace(verdict, promoted=False, reason=f"The registered model cannot predict. {failure}")
     return replace(verdict, champion=champion.number if champion else None)
@@ -35,7 +37,8 @@ def _own_ap(challenger: Contestant) -> float:
     if AP_TAG in challenger.version.tags:
         return float(challenger.version.tags[AP_TAG])
     data = challenger.data
-    return challenger.match(data.val, data.classes, data.classes).scores().ap
+    images = data.val.take(np.flatnonzero(~seen_by_any(images_trained_on(challenger.version.tags), data.val)))
+    return challenger.match(images, data.classes, data.classes).scores().ap
 
 
 def _contest(challenger: Contestant, version: Version, settings: GateSettings) -> Verdict:
@@ -49,8 +52,7 @@ def _contest(challenger: Contestant, version: Version, settings: GateSettings) -
             f"{challenger.version.uri} cannot be compared with the champion, {version.uri}. {error} "
             "Use the champion's RAYOLO_HOME, or `rayolo models promote`."
         ) from error
-    inherited = ancestors_images(version.tags, challenger.version.tags)
-    trained_on = [Seen.of(champion.data.train), Seen.of(challenger.data.train), *inherited]
+    trained_on = images_trained_on(version.tags, challenger.version.tags)
 
     ours, theirs = challenger.data, champion.data
     current = compare(champion, challenger, ours, trained_on, settings.resamples)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from pipelines.config.gate import GateSettings
+from pipelines.evaluate.caveats import listed
 from pipelines.register.verdicts import Comparison
 
 _ON_EARLIER = "On the champion's own snapshot, with its labels as they were"
@@ -14,7 +15,7 @@ def decide(
 ) -> tuple[bool, str]:
     """Whether to promote, and why. `lost` is the classes that only the champion was trained on."""
     if lost:
-        return False, f"It was not trained on {_listed(lost)}, which the champion was. {BY_HAND}"
+        return False, f"It was not trained on {listed(lost)}, which the champion was. {BY_HAND}"
     if fallen := _fallen_classes(current, settings):
         return False, f"AP fell by more than {settings.max_class_drop} for {fallen}."
     if earlier:
@@ -26,13 +27,13 @@ def decide(
         return True, f"AP on the shared classes rose {_change(current)}."
     learned = [row.name for row in current.classes if row.champion_ap is None and row.challenger_ap >= settings.min_ap]
     if learned and current.gain >= -settings.tolerance:
-        return True, f"It learned {_listed(learned)}, and AP on the shared classes held, going {_change(current)}."
+        return True, f"It learned {listed(learned)}, and AP on the shared classes held, going {_change(current)}."
     needed = f"fall by at most {settings.tolerance}" if learned else f"rise by {settings.margin}"
     return False, f"AP on the shared classes went {_change(current)}, but must {needed}."
 
 
 def _fallen_classes(comparison: Comparison, settings: GateSettings) -> str:
-    return _listed(
+    return listed(
         [
             f"{row.name} ({row.champion_ap:.3f} to {row.challenger_ap:.3f})"
             for row in comparison.classes
@@ -45,7 +46,3 @@ def _fallen_classes(comparison: Comparison, settings: GateSettings) -> str:
 
 def _change(comparison: Comparison) -> str:
     return f"from {comparison.champion_ap:.3f} to {comparison.challenger_ap:.3f} on {comparison.images} held-out images"
-
-
-def _listed(items: Sequence[str], count: int = 5) -> str:
-    return ", ".join(items[:count]) + (f" and {len(items) - count} more" if len(items) > count else "")

@@ -1,21 +1,21 @@
 """`rayolo retrain`: one idempotent pass."""
 
 import math
-import re
 import traceback
 from dataclasses import replace
 
 from pipelines.config.job import Job
-from pipelines.evaluate.lineage import SNAPSHOT_TAG
 from pipelines.ingest.api import ingest
 from pipelines.ingest.snapshot import open_snapshot
-from pipelines.lease import Busy, lease
+from pipelines.lease import Busy, Lease, lease
+from pipelines.lineage import SNAPSHOT_TAG, training_data
 from pipelines.progress import say
-from pipelines.references import find_champion, resolve_model
-from pipelines.retrain.attempts import Attempt, read_attempt, retraining_folder, write_attempt
+from pipelines.references import resolve_model
+from pipelines.register.champions import version_to_beat
+from pipelines.retrain.attempts import Attempt, deciding_settings, read_attempt, retraining_folder, write_attempt
 from pipelines.retrain.outcomes import Outcome, announce, webhook_url
 from pipelines.retrain.readiness import reason_to_stop
-from pipelines.tracking import describe_failure
+from pipelines.tracking import check_store, describe_failure, redact
 from pipelines.train.state import Stopped
 from pipelines.training import Replay, TrainResult, train
 from yolo_core.errors import InputError, RunError
@@ -29,8 +29,9 @@ def retrain(job: Job) -> Outcome:
     url = None
     try:
         url = webhook_url(job.retrain.webhook_variable)
-        with lease(retraining_folder(job.name) / "lease.json"):
-            outcome = _one_pass(job)
+        check_store()
+        with lease(retraining_folder(job.name) / "lease.json") as held:
+            outcome = _one_pass(job, held)
     except Busy as error:
         outcome = Outcome("busy", str(error))
     except (InputError, RunError) as error:
@@ -44,23 +45,27 @@ def retrain(job: Job) -> Outcome:
 
 def _unexpected(error: Exception) -> str:
     """Logs the error. Other libraries' messages may quote a URL with its password, so a webhook gets only the kind."""
-    say(re.sub(r"://[^\s/]*@", "://", "".join(traceback.format_exception(error))))
+    say(redact("".join(traceback.format_exception(error))))
     return f"An unexpected {type(error).__name__} ended the pass. Its log has the details."
 
 
-def _one_pass(job: Job) -> Outcome:
+def _one_pass(job: Job, held: Lease) -> Outcome:
+    def record(attempt: Attempt) -> None:
+        held.confirm()
+        write_attempt(job.name, attempt)
+
     attempt = read_attempt(job.name)
     if attempt and attempt.status == "unfinished":
         say(f"Resuming the unfinished pass on snapshot {attempt.snapshot}.")
     else:
-        champion = find_champion(job.name)
+        champion = version_to_beat(job.name)
         # Images that the champion's data has as background are not waiting for labels.
         known = open_snapshot(champion.tags.get(SNAPSHOT_TAG, "")) if champion else None
         snapshot = ingest(job.source, job.data, hold_unlabelled=True, known=known)
         if stop := reason_to_stop(job, snapshot, attempt, champion):
             return stop
         attempt = Attempt(snapshot.id, champion.uri if champion else None)
-        write_attempt(job.name, attempt)
+        record(attempt)
     try:
         result = _train(job, attempt)
     except (Busy, Stopped):
@@ -69,10 +74,10 @@ def _one_pass(job: Job) -> Outcome:
         # A snapshot that cannot be trained on must not keep its correction from being seen.
         hopeless = isinstance(error, InputError) or attempt.failures + 1 >= job.retrain.max_attempts
         status = "abandoned" if hopeless else attempt.status
-        write_attempt(job.name, replace(attempt, failures=attempt.failures + 1, status=status))
+        record(replace(attempt, failures=attempt.failures + 1, status=status))
         raise
     verdict = result.verdict
-    write_attempt(job.name, replace(attempt, status=verdict.outcome))
+    record(replace(attempt, status=verdict.outcome, settings=deciding_settings(job)))
     reason = f"{job.name}/{result.version}: {verdict.reason}"
     return Outcome(verdict.outcome, reason, attempt.snapshot, result.run_id, result.model_uri, result.ap)
 
@@ -86,10 +91,11 @@ def _train(job: Job, attempt: Attempt) -> TrainResult:
     epochs = job.retrain.epochs or math.ceil(job.epochs / 3)
     # The architecture is the champion's, whatever the job first asked for.
     changes = {"weights": attempt.parent, "model": None, "epochs": epochs}
-    earlier = open_snapshot(parent.version.tags[SNAPSHOT_TAG])
+    earlier = training_data(parent.version.tags)
+    labelled = snapshot.training_splits(job.data)[0].labelled_classes(snapshot.classes)
     # A new class has to be learned from nothing, which takes the usual rate.
-    known = set(snapshot.classes) <= set(earlier.classes)
+    known = set(labelled) <= set(earlier.train.labelled_classes(earlier.classes))
     optimiser = replace(job.optimiser, rate=job.retrain.rate) if known else job.optimiser
     follow_up = job.model_copy(update=changes | {"optimiser": optimiser})
-    replay = Replay(earlier.id, job.retrain.old_per_new)
+    replay = Replay(earlier.snapshot, job.retrain.old_per_new)
     return train(follow_up, snapshot=snapshot, parent=parent, replay=replay)

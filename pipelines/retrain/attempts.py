@@ -1,14 +1,16 @@
 """The latest attempt at retraining a model, which is all that one pass leaves for the next."""
 
 from dataclasses import asdict, dataclass
-from typing import Literal
+from typing import Any, Literal
 
+from pipelines.config.job import Job
 from pipelines.config.names import check_name
 from pipelines.storage.documents import read_document, write_document
 from pipelines.storage.location import Location
 from pipelines.storage.roots import home
+from pipelines.train.folder import shaping_settings
 
-_FORMAT = ("retraining attempt", 1)
+_FORMAT = ("retraining attempt", 2)
 
 
 @dataclass(frozen=True)
@@ -18,10 +20,16 @@ class Attempt:
     """The champion that it starts from, as a models:/ URI."""
     status: Literal["unfinished", "abandoned", "promoted", "rejected"] = "unfinished"
     failures: int = 0
+    settings: dict[str, Any] | None = None
+    """Those that its verdict depended on. Version 1 did not record them."""
 
-    @property
-    def judged(self) -> bool:
-        return self.status in ("promoted", "rejected")
+    def stands_for(self, job: Job) -> bool:
+        """Whether this job on the same data has had its verdict. A rejection says nothing of other settings."""
+        return self.status == "promoted" or (self.status == "rejected" and self.settings == deciding_settings(job))
+
+
+def deciding_settings(job: Job) -> dict[str, Any]:
+    return shaping_settings(job, model=True, weights=True, gate=True, retrain={"epochs", "rate", "old_per_new"})
 
 
 def retraining_folder(name: str) -> Location:

@@ -3,9 +3,9 @@
 import numpy as np
 
 from pipelines.config.job import Job
-from pipelines.evaluate.lineage import training_data
 from pipelines.ingest.diff import diff_snapshots, unchanged_images
 from pipelines.ingest.snapshot import Snapshot
+from pipelines.lineage import training_data
 from pipelines.references import Version
 from pipelines.retrain.attempts import Attempt
 from pipelines.retrain.outcomes import Outcome
@@ -13,7 +13,7 @@ from pipelines.retrain.outcomes import Outcome
 
 def reason_to_stop(job: Job, snapshot: Snapshot, last: Attempt | None, champion: Version | None) -> Outcome | None:
     """None if the snapshot differs enough both from what was last judged and from what the champion was trained on."""
-    baselines = {"the last attempt": last.snapshot} if last and last.judged else {}
+    baselines = {"the last attempt": last.snapshot} if last and last.stands_for(job) else {}
     if champion:
         theirs = training_data(champion.tags)
         baselines[f"{champion.uri} was trained"] = theirs.snapshot

@@ -1,21 +1,25 @@
 """From a job and a snapshot to the workers' assignment. Whatever is wrong with them is said here, before Ray starts."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pipelines.config.job import DEFAULT_MODEL, Job
 from pipelines.ingest.diff import unchanged_images
-from pipelines.ingest.snapshot import Snapshot, open_snapshot
+from pipelines.ingest.snapshot import Snapshot
 from pipelines.ingest.split import Split
+from pipelines.lineage import images_trained_on, seen_by_any, training_boxes, training_data
 from pipelines.progress import say
 from pipelines.references import ResolvedModel
 from pipelines.stream.mosaic_worker import Feed
 from pipelines.stream.plan import EpochOrder, Plan
+from pipelines.stream.validation import max_detections_for
 from pipelines.train.folder import RunFolder
-from pipelines.train.state import Assignment
-from yolo_core.anchors import fit_anchors
+from pipelines.train.state import Assignment, Start
+from yolo_core.anchors import add_anchors, fit_anchors
 from yolo_core.drawing import contact_sheet, draw_boxes, encode_jpeg
+from yolo_core.errors import InputError
 from yolo_core.models.config import ModelConfig, default_config
 
 
@@ -28,30 +32,64 @@ class Replay:
 
 
 def assign(
-    job: Job, snapshot: Snapshot, folder: RunFolder, start: ResolvedModel | None, replay: Replay | None
+    job: Job,
+    snapshot: Snapshot,
+    folder: RunFolder,
+    parent: ResolvedModel | None = None,
+    origin: Mapping[str, str] | None = None,
+    replay: Replay | None = None,
 ) -> Assignment:
+    """`origin` is the tags of the run that trained `parent`, if that is known."""
     train, val = snapshot.training_splits(job.data)
-    if start:
-        import torch
+    order, limit = EpochOrder.of(train.groups, job.seed), max_detections_for(train, val)
+    if parent is None:
+        config = default_config(job.model or DEFAULT_MODEL, snapshot.classes, job.image_size)
+        config = _with_head(replace(config, max_detections=limit), job, train, trained=False)
+        return Assignment(job, folder, config, None, train, val, order)
 
-        from yolo_core.weights.files import network_to_bytes
-        from yolo_core.weights.transfer import start_from
+    import torch
 
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(job.seed)
-            network = start_from(start.data, start.name, job.model, snapshot.classes, job.image_size)
-        config, first_weights = network.config, network_to_bytes(network)
-    else:
-        config, first_weights = default_config(job.model or DEFAULT_MODEL, snapshot.classes, job.image_size), None
-    order = EpochOrder.of(train.groups, job.seed)
+    from yolo_core.weights.darknet import BACKBONE_CLASSES
+    from yolo_core.weights.files import load_starting_point, network_to_bytes
+    from yolo_core.weights.transfer import transfer, with_decoding
+
+    origin = origin or {}
+    val = _new_to(parent.name, origin, val)
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(job.seed)
+        loaded = load_starting_point(parent.data, parent.name, job.model)
+        known = frozenset(loaded.config.classes) & frozenset(snapshot.classes)
+        network = transfer(loaded, snapshot.classes, job.image_size)
+        network.config = replace(network.config, max_detections=max(limit, loaded.config.max_detections))
+        config = _with_head(network.config, job, train, trained=loaded.config.classes != BACKBONE_CLASSES)
+        weights = network_to_bytes(network)
+        first_weights = weights if config == network.config else network_to_bytes(with_decoding(network, config))
+    taught = training_boxes(origin) or dict.fromkeys(known, 1)
+    new_classes = not all(taught.get(name) for name in train.labelled_classes(snapshot.classes))
+    start = Start(weights, known, new_classes) if known.intersection(val.labelled_classes(snapshot.classes)) else None
     if replay:
-        parent = open_snapshot(replay.parent_snapshot_id)
-        old = unchanged_images(train, snapshot.classes, parent.training_splits(job.data)[0], parent.classes)
+        earlier = training_data(origin)
+        old = unchanged_images(train, snapshot.classes, earlier.train, earlier.classes)
         order = EpochOrder.of(train.groups, job.seed, old, replay.old_per_new)
-    return Assignment(job, folder, _with_head(config, job, train), first_weights, train, val, order)
+    return Assignment(job, folder, config, first_weights, train, val, order, start)
 
 
-def _with_head(config: ModelConfig, job: Job, train: Split) -> ModelConfig:
+def _new_to(parent: str, origin: Mapping[str, str], val: Split) -> Split:
+    """Without the images that the starting weights were trained on, which would flatter them and all that follow."""
+    seen = seen_by_any(images_trained_on(origin), val)
+    if not seen.any():
+        return val
+    unseen = val.take(np.flatnonzero(~seen))
+    if unseen.ignored.all():
+        raise InputError(
+            f"{parent} was trained on every validation image that has boxes, so no score would mean anything. "
+            "Choose images that are new to it with data.val."
+        )
+    say(f"{parent} was trained on {seen.sum():,} of the {len(val):,} validation images, which are not scored.")
+    return unseen
+
+
+def _with_head(config: ModelConfig, job: Job, train: Split, *, trained: bool) -> ModelConfig:
     if job.head.centre_scale:
         config = replace(config, centre_scales=(job.head.centre_scale,) * len(config.strides))
     config = replace(config, size_decoding=job.head.sizes or config.size_decoding)
@@ -59,9 +97,9 @@ def _with_head(config: ModelConfig, job: Job, train: Split) -> ModelConfig:
         return config
     scales = np.repeat(job.image_size / train.sizes.max(1), np.diff(train.box_offsets)).astype(np.float32)
     sizes = (train.boxes[:, 2:] - train.boxes[:, :2]) * scales[:, None]
-    fitted = fit_anchors(config, sizes[~train.ignored], job.seed)
+    fitted = (add_anchors if trained else fit_anchors)(config, sizes[~train.ignored], job.seed)
     if fitted != config:
-        say("The anchors covered these boxes badly, and have been refitted.")
+        say(f"The anchors covered these boxes badly, and have been {'added to' if trained else 'refitted'}.")
     return fitted
 
 

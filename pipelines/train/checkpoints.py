@@ -11,13 +11,14 @@ import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 
+from pipelines.lease import TakenOver
 from pipelines.storage.documents import decode_document, encode_document
 from pipelines.storage.location import Location
 from pipelines.train.folder import RunFolder
 from pipelines.train.state import Progress
 from yolo_core.errors import RunError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RETRY_SECONDS = 5
 REMINDER_SECONDS = 20
 PATIENCE_SECONDS = 600
@@ -93,6 +94,8 @@ class CheckpointWriter:
         threading.Thread(target=self._work, daemon=True).start()
 
     def save(self, checkpoint: Checkpoint) -> None:
+        if isinstance(self._fault, TakenOver):
+            raise self._fault
         with self._changed:
             self._pending = checkpoint
             self._changed.notify_all()
@@ -101,6 +104,8 @@ class CheckpointWriter:
         deadline = time.monotonic() + PATIENCE_SECONDS
         with self._changed:
             while not self._changed.wait_for(lambda: self._pending is None, min(REMINDER_SECONDS, PATIENCE_SECONDS)):
+                if isinstance(self._fault, TakenOver):
+                    raise self._fault
                 if time.monotonic() >= deadline:
                     raise RunError(
                         f"No checkpoint could be written for {PATIENCE_SECONDS} s: {self._fault} "
@@ -128,6 +133,7 @@ class CheckpointWriter:
                 self._changed.notify_all()
 
     def _write(self, checkpoint: Checkpoint) -> None:
+        self._folder.confirm()
         (self._folder.checkpoints / f"step-{checkpoint.progress.step:010}.safetensors").write(checkpoint.encode())
         if checkpoint.best != self._stored_best:
             self._folder.best_weights.write(checkpoint.best)

@@ -3,15 +3,16 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from pipelines.config.job import DEFAULT_MODEL, Job
+from pipelines.lease import Claim
 from pipelines.storage.documents import read_document, write_document
 from pipelines.storage.location import Location
 from pipelines.storage.roots import home
 
-FORMAT_VERSION = 1
+FORMAT_VERSIONS = {"run": 1, "result": 2}
 
 _SHAPING_KEYS: dict[str, Any] = {
     **dict.fromkeys(("image_size", "epochs", "batch_size", "seed"), True),
@@ -20,16 +21,22 @@ _SHAPING_KEYS: dict[str, Any] = {
 }
 
 
+def shaping_settings(job: Job, **more_keys: Any) -> dict[str, Any]:
+    """Defaults are left out, so that a key added by a later release does not orphan unfinished runs."""
+    settings = job.model_dump(mode="json", include=_SHAPING_KEYS | more_keys, exclude_defaults=True)
+    return {key: value for key, value in settings.items() if value != {}}
+
+
 @dataclass(frozen=True)
 class RunFolder:
     location: Location
+    claim: Claim | None = field(default=None, compare=False)
+    """The lease that the run is written under."""
 
     @classmethod
     def of(cls, job: Job, snapshot_id: str, weights: bytes | None, replay: Mapping[str, Any] | None) -> "RunFolder":
-        # Defaults are left out, so that a key added by a later release does not orphan unfinished runs.
-        settings = job.model_dump(mode="json", include=_SHAPING_KEYS, exclude_defaults=True)
         start = hashlib.sha256(weights).hexdigest() if weights else job.model or DEFAULT_MODEL
-        identity = [snapshot_id, start, replay, {key: value for key, value in settings.items() if value != {}}]
+        identity = [snapshot_id, start, replay, shaping_settings(job)]
         key = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:16]
         return cls(home() / f"runs/{job.name}/{key}")
 
@@ -52,9 +59,15 @@ class RunFolder:
     def read(self, kind: str) -> dict[str, Any] | None:
         """The document `run`, written at the start, or `result`, written once training is over."""
         try:
-            return read_document(self.location / f"{kind}.json", kind, FORMAT_VERSION)
+            return read_document(self.location / f"{kind}.json", kind, FORMAT_VERSIONS[kind])
         except FileNotFoundError:
             return None
 
+    def confirm(self) -> None:
+        """Before each write: the lease may have lapsed while storage was out of the driver's reach."""
+        if self.claim:
+            self.claim.confirm()
+
     def write(self, kind: str, content: Mapping[str, Any]) -> None:
-        write_document(self.location / f"{kind}.json", kind, FORMAT_VERSION, content)
+        self.confirm()
+        write_document(self.location / f"{kind}.json", kind, FORMAT_VERSIONS[kind], content)

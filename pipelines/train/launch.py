@@ -14,7 +14,9 @@ from ray.train.v2.api.config import FailureConfig, RunConfig, ScalingConfig
 from pipelines.allocator import ALLOCATOR
 from pipelines.cluster import log_folder
 from pipelines.config.job import Job
+from pipelines.lease import TakenOver
 from pipelines.progress import say
+from pipelines.train.folder import RunFolder
 from pipelines.train.follow import follow
 from pipelines.train.mailbox import Mailbox
 from pipelines.train.ray_train import Reporter, SharedGpus, StreamingTrainer
@@ -55,7 +57,7 @@ def fit(assignment: Assignment, log: Callable[[list[Row]], None], lease_lost: th
             ),
         )
         with trainer.claiming_resources(f"{assignment.job.name}-{assignment.folder.location.name}"), closing(mailbox):
-            events = _events(mailbox, _in_background(trainer.fit), stop, lease_lost, resources)
+            events = _events(mailbox, _in_background(trainer.fit), stop, lease_lost, assignment.folder, resources)
             ended = follow(events, assignment.job.checkpoint.max_restarts, log)
     if ended.detections is None:
         raise Stopped(f"Stopped at step {ended.progress.step} of {ended.progress.steps}. The same command resumes.")
@@ -100,13 +102,14 @@ def _events(
     running: Future[object],
     stop: threading.Event,
     lease_lost: threading.Event,
+    folder: RunFolder,
     resources: ScalingConfig,
 ) -> Iterator[Event]:
     last_heard, started, stopping = time.monotonic(), False, False
     while True:
         over = running.done()
         if lease_lost.is_set():
-            raise RunError("Another process has taken over this run, after this one could not reach storage.")
+            raise TakenOver(folder.location)
         if stop.is_set() and not started:
             raise Stopped("Stopped before training began.")
         if stop.is_set() and not stopping:

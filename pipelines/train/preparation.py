@@ -30,9 +30,7 @@ def starting_network(assignment: Assignment, saved: Checkpoint | None) -> Networ
     if saved:
         return load_network(saved.network, "the checkpoint")
     if assignment.first_weights:
-        network = load_network(assignment.first_weights, "the first weights")
-        network.config = assignment.config
-        return network
+        return load_network(assignment.first_weights, "the first weights")
     torch.manual_seed(assignment.job.seed)
     return Network(assignment.config)
 
@@ -62,17 +60,25 @@ def build_step(
         )
     if progress.batch_size // ranks.count * (job.image_size // max(network.config.strides)) ** 2 == 1:
         raise InputError("Batch norm cannot work on one value. Use a larger image size or batch size.")
-    if progress.workers != ranks.count or not progress.threads:
-        progress.workers, progress.threads = ranks.count, ranks.from_first(min(ranks.gather(ranks.cpus), default=1))
-    torch.set_num_threads(job.resources.threads or (1 if on_gpu else progress.threads))
     worth_compiling = on_gpu and progress.steps - progress.step >= STEPS_THAT_REPAY_COMPILING
     compiled = worth_compiling if job.resources.compile is None else job.resources.compile
-    shape = RunShape(progress.steps, progress.batch_size, assignment.order.size, assignment.first_weights is not None)
+    shape = RunShape(
+        progress.steps,
+        progress.batch_size,
+        assignment.order.size,
+        fine_tuning=assignment.first_weights is not None,
+        start_ap=progress.start_ap,
+        new_classes=assignment.start is None or assignment.start.new_classes,
+    )
     step = TrainingStep(network, job.loss, job.optimiser, shape, ranks.device, compiled=compiled)
     if saved:
-        state = {name: torch.tensor(array) for name, array in saved.optimiser.items()}
-        step.restore(load_network(saved.average, "the checkpoint"), state)
+        restore(step, saved)
     return step
+
+
+def restore(step: TrainingStep, saved: Checkpoint) -> None:
+    network, average = (load_network(weights, "the checkpoint") for weights in (saved.network, saved.average))
+    step.restore(network, average, {name: torch.tensor(array) for name, array in saved.optimiser.items()})
 
 
 def batches_from(assignment: Assignment, progress: Progress, ranks: Ranks) -> Iterator[DeviceBatch]:

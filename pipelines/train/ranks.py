@@ -14,6 +14,8 @@ from ray.train.collective import broadcast_from_rank_zero
 from ray.train.torch import get_device
 from torch import Tensor
 
+from pipelines.cores import usable_cores
+
 Value = TypeVar("Value")
 
 
@@ -24,6 +26,8 @@ class Ranks:
     device: torch.device
     cpus: int
     """This worker's share of its node's CPUs."""
+    on_node: int = 1
+    """How many of the ranks are on this node."""
 
     @classmethod
     def join(cls) -> "Ranks":
@@ -34,8 +38,9 @@ class Ranks:
         if count > 1:
             start_process_group(rank, count, device)
         node = next(each for each in ray.nodes() if each["NodeID"] == ray.get_runtime_context().get_node_id())
-        cpus = min(int(node["Resources"].get("CPU", 1)), os.cpu_count() or 1)
-        return cls(rank, count, device, max(1, cpus // context.get_local_world_size()))
+        cpus = min(int(node["Resources"].get("CPU", 1)), usable_cores())
+        on_node = context.get_local_world_size()
+        return cls(rank, count, device, max(1, cpus // on_node), on_node)
 
     def add_up(self, values: Tensor) -> Tensor:
         if self.count > 1:

@@ -19,6 +19,17 @@ class Stopped(RunError):
     """The run was asked to stop, and can be resumed."""
 
 
+@dataclass(frozen=True)
+class Start:
+    """The starting weights as a model of the dataset's classes, with their own anchors and decoding."""
+
+    weights: bytes
+    classes: frozenset[str]
+    """Those of the dataset's classes that they have an output for."""
+    new_classes: bool
+    """Whether the training images have a class that they were not trained on."""
+
+
 @dataclass(frozen=True, eq=False)
 class Assignment:
     job: Job
@@ -28,6 +39,8 @@ class Assignment:
     train: Split
     val: Split
     order: EpochOrder
+    start: Start | None = None
+    """None unless the starting weights know a class that is scored."""
 
     @property
     def augment(self) -> Augmentation:
@@ -45,11 +58,15 @@ class Progress:
     """Each CPU worker's. They decide the order of sums, so they stay while the worker count does."""
     step: int = 0
     best_step: int = 0
+    """0 while nothing has beaten the starting weights."""
     ap: float = -1.0
     ap50: float = -1.0
     stopped_early: bool = False
     seconds: dict[str, float] = field(default_factory=dict)
     history: list[Row] = field(default_factory=list)
+    start_ap: float | None = None
+    passed_over: list[list[int]] = field(default_factory=list)
+    """The start and stop of each range of steps that is not trained on, because the loss was not finite there."""
 
     @property
     def finished(self) -> bool:

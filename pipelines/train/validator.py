@@ -5,7 +5,7 @@ import torch
 
 from pipelines.config.job import ValidationSettings
 from pipelines.ingest.split import Split
-from pipelines.stream.validation import ValidationImages, truths
+from pipelines.stream.validation import ValidationImages, max_detections_for, truths
 from pipelines.train.ranks import Ranks
 from yolo_core.detections import Detections
 from yolo_core.detector import Detector
@@ -32,7 +32,8 @@ def validation_steps(settings: ValidationSettings, shape: RunShape, images: int)
 class Validator:
     def __init__(self, split: Split, ranks: Ranks) -> None:
         self._split, self._ranks = split, ranks
-        self._images = ValidationImages(split.take(np.array_split(np.arange(len(split)), ranks.count)[ranks.rank]))
+        share = split.take(np.array_split(np.arange(len(split)), ranks.count)[ranks.rank])
+        self._images = ValidationImages(share, max_detections=max_detections_for(split))
 
     def detect(self, network: Network) -> list[Detections]:
         """On rank 0, every image's detections; on the others, none."""

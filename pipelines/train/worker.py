@@ -9,10 +9,12 @@ from pipelines.storage.location import StorageUnavailable
 from pipelines.stream.dataset import warm_up
 from pipelines.train.mailbox import Mailbox
 from pipelines.train.state import Failed
+from pipelines.train.threads import Threads
 from yolo_core.errors import InputError, RunError
 
 
 def work(config: dict[str, Any]) -> None:
+    threads = Threads()
     warm_up()
     gc.disable()  # Looking for cycles among torch's objects is a quarter of its import.
     # Imported here because the driver and Ray's controller also load this module, and need no torch.
@@ -26,7 +28,7 @@ def work(config: dict[str, Any]) -> None:
     mailbox: Mailbox = config["mailbox"]
     trainer = None
     try:
-        trainer = Trainer(ray.get(config["assignment"]), Ranks.join(), mailbox)
+        trainer = Trainer(ray.get(config["assignment"]), Ranks.join(), mailbox, threads)
         trainer.run()
     except Exception as raised:
         error = raised.cause if isinstance(raised, ray.exceptions.RayTaskError) else raised
@@ -40,3 +42,5 @@ def work(config: dict[str, Any]) -> None:
         mailbox.post(Failed(step, f"{type(error).__name__}: {error}", final and kind(str(final))), wait=True)
         if final is None:
             raise
+    finally:
+        threads.close()

@@ -20,6 +20,7 @@ import rayolo
 from pipelines.retrain.attempts import read_attempt
 from pipelines.train.checkpoints import newest_checkpoint
 from pipelines.train.folder import RunFolder
+from pipelines.train.preparation import restore
 from yolo_core.detections import Thresholds
 from yolo_core.recipe import RunShape
 from yolo_core.training.step import TrainingStep
@@ -121,7 +122,7 @@ def test_the_unfinished_run_gets_each_parameters_momentum_back(stored):
     assert (saved.progress.step, saved.progress.steps) == (2, 4)
     network = load_network(saved.network, "the checkpoint")
     step = TrainingStep(network, unfinished.loss, unfinished.optimiser, RunShape(4, 4, 4, False), torch.device("cpu"))
-    step.restore(load_network(saved.average, "it"), {name: torch.tensor(a) for name, a in saved.optimiser.items()})
+    restore(step, saved)
     step.optimiser.gradient.copy_(step.optimiser.state["momentum"])
     found = dict(zip(map(id, step.optimiser.parameters), step.optimiser.gradient_views, strict=True))
     for place, (_, parameter) in enumerate(sorted(network.named_parameters(), key=lambda pair: pair[0])):

@@ -67,6 +67,30 @@ def test_a_loss_that_stops_being_finite_ends_the_run_and_registers_nothing(home,
     assert run.info.status == "FAILED"
 
 
+def test_a_run_on_one_core_takes_one_thread(home, shapes):
+    command = ["taskset", "-c", str(min(os.sched_getaffinity(0))), *RAYOLO, "train", shapes, "--name", "pinned"]
+    subprocess.run([*command, "--image-size", "64", "--epochs", "1"], check=True)
+    (result,) = home.glob("runs/*/*/result.json")
+    assert json.loads(result.read_text())["threads"] == 1
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
+def test_training_gives_up_a_thread_to_a_busy_process(home, shapes):
+    two_cores = ["taskset", "-c", ",".join(map(str, sorted(os.sched_getaffinity(0))[:2]))]
+    command = [*two_cores, *RAYOLO, "train", shapes, "--name", "crowded", "--image-size", "64", "--epochs", "5000"]
+    with (
+        subprocess.Popen([*two_cores, sys.executable, "-c", "while True: pass"]) as busy,
+        subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process,
+    ):
+        try:
+            said = next(line for line in process.stderr if line.startswith(("Training with", "Training:")))
+        finally:
+            busy.kill()
+            process.terminate()
+            process.stderr.read()
+    assert "1 of 2 threads" in said
+
+
 def test_ctrl_c_saves_a_checkpoint_and_leaves_no_process_behind(home, shapes):
     command = [*RAYOLO, "train", shapes, "--name", "stopped", "--image-size", "64", "--epochs", "5000"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as process:

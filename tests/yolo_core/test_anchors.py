@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from yolo_core.anchors import coverage, fit_anchors
+from yolo_core.anchors import add_anchors, coverage, fit_anchors
 from yolo_core.models.config import default_config
 
 CONFIG = default_config("yolov5n", ["a"], 640)
@@ -27,3 +27,15 @@ def test_thin_boxes_get_anchors_of_their_shape(preset, count):
     assert anchors.shape == np.shape(config.anchors)
     assert (np.diff(anchors.prod(2).ravel()) > 0).all()
     assert fit_anchors(config, sizes, seed=0) == fitted
+
+
+def test_trained_anchors_never_move_and_gain_others_only_for_boxes_out_of_reach():
+    rng = np.random.default_rng(0)
+    tiny, thin = rng.uniform(2.1, 2.4, (100, 2)), rng.uniform([300, 3], [600, 6], (100, 2))
+    assert coverage(CONFIG.anchors, tiny) == 0
+    assert add_anchors(CONFIG, tiny, seed=0) is CONFIG
+
+    extended = add_anchors(CONFIG, thin, seed=0)
+    assert tuple(level[:3] for level in extended.anchors) == CONFIG.anchors
+    assert (extended.anchors_per_level, coverage(extended.anchors, thin)) == (4, 1)
+    assert add_anchors(extended, thin, seed=0) is extended

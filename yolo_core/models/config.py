@@ -25,6 +25,8 @@ class ModelConfig:
     size_decoding: SizeDecoding
     max_detections: int = DEFAULT_MAX_DETECTIONS
     """The most boxes that prediction keeps for an image, unless it is given a number."""
+    scores_lone_class: bool = False
+    """Whether the only class's output is used. It is when it comes from a model that told it from others."""
 
     def __post_init__(self) -> None:
         levels = len(self.strides)
@@ -54,6 +56,11 @@ class ModelConfig:
     @property
     def strides(self) -> tuple[int, ...]:
         return preset_named(self.preset).strides
+
+    @property
+    def uses_class_outputs(self) -> bool:
+        """Whether they are trained and count in a score. One class, learned from nothing, needs only objectness."""
+        return len(self.classes) > 1 or self.scores_lone_class
 
     @property
     def anchors_per_level(self) -> int:

@@ -40,7 +40,6 @@ def decode_level(raw: Tensor, cells: Tensor, anchors: Tensor, config: ModelConfi
         raw[..., :4], cells, anchors, config.strides[level], config.centre_scales[level], config.size_decoding
     ).split(2, -1)
     scores = raw[..., 4:5].sigmoid()
-    # With one class there is no class loss, so that output is never trained.
-    if len(config.classes) > 1:
+    if config.uses_class_outputs:
         scores = scores * raw[..., 5:].sigmoid()
     return torch.cat([centres - sizes / 2, centres + sizes / 2], -1), scores

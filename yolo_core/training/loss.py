@@ -68,7 +68,7 @@ class DetectionLoss(nn.Module):
             [
                 self.settings.box_gain * box_loss,
                 self.settings.objectness_gain * torch.stack(objectness).sum(),
-                self.class_gain * (len(self.config.classes) > 1) * class_loss,
+                self.class_gain * self.config.uses_class_outputs * class_loss,
             ]
         )
 

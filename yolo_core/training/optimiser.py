@@ -13,6 +13,7 @@ from yolo_core.models.network import Network
 
 MAX_GRADIENT_NORM = 10.0
 SGD_WEIGHT_DECAY = 5e-4
+SGD_NOMINAL_BATCH = 64
 ADAM_SQUARES_DECAY = 0.99
 # The coefficients of x, x^3 and x^5. Each polynomial is the one closest to 1 on what the last leaves of 0.005 to 1,
 # with 5% of room above for rounding. The four come as near as Muon's usual five, and end within 0.13 of 1.
@@ -38,8 +39,10 @@ def orthogonalise(matrices: Tensor, dtype: torch.dtype) -> Tensor:
 class Optimiser:
     """The flat order is: hidden kernels sorted by shape, the heads' kernels, then biases and batch-norm gains."""
 
-    def __init__(self, network: Network, recipe: str, dtype: torch.dtype) -> None:
+    def __init__(self, network: Network, recipe: str, dtype: torch.dtype, images_per_update: int) -> None:
         self.recipe = recipe
+        # The gradient is a sum over images, so the decay has to grow with them to keep its share.
+        self.weight_decay = SGD_WEIGHT_DECAY * images_per_update / SGD_NOMINAL_BATCH
         self.dtype = dtype if dtype == torch.bfloat16 else torch.float32
         trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
         in_heads = {id(parameter) for head in network.heads for parameter in head.parameters()}
@@ -73,22 +76,26 @@ class Optimiser:
             parameter.grad = None
 
     @torch.no_grad()
-    def update(self, kernel_rate: Tensor, other_rate: Tensor, momentum: Tensor) -> None:
+    def update(self, kernel_rate: Tensor, other_rate: Tensor, momentum: Tensor) -> Tensor:
+        """Apply the gradient and clear it. Returns whether it was finite; if not, no weight or state has changed."""
         torch._foreach_copy_(self.weight_views, list[Tensor](self.parameters))
-        self.gradient *= (MAX_GRADIENT_NORM / (self.gradient.norm() + 1e-6)).clamp(max=1)
-        self.state["updates"] += 1
+        norm = self.gradient.norm()
+        finite: Tensor = norm.isfinite()
+        self.gradient.mul_((MAX_GRADIENT_NORM / (norm + 1e-6)).clamp(max=1)).nan_to_num_(0)
+        self.state["updates"] += finite
         if self.recipe == "sgd":
-            self._sgd(kernel_rate, momentum)
+            self._sgd(kernel_rate * finite, momentum, finite)
         else:
-            self.state["momentum"].lerp_(self.gradient, 1 - momentum)
-            self._muon(kernel_rate, momentum)
-            self._adam(other_rate, momentum)
+            self.state["momentum"].lerp_(self.gradient, (1 - momentum) * finite)
+            self._muon(kernel_rate * finite, momentum)
+            self._adam(other_rate * finite, momentum, finite)
         self.gradient.zero_()
         torch._foreach_copy_(list[Tensor](self.parameters), self.weight_views)
+        return finite
 
-    def _sgd(self, rate: Tensor, momentum: Tensor) -> None:
-        self.gradient[: self.kernels_size].add_(self.weights[: self.kernels_size], alpha=SGD_WEIGHT_DECAY)
-        velocity = self.state["momentum"].mul_(momentum).add_(self.gradient)
+    def _sgd(self, rate: Tensor, momentum: Tensor, finite: Tensor) -> None:
+        self.gradient[: self.kernels_size].addcmul_(self.weights[: self.kernels_size], self.weight_decay * finite)
+        velocity = self.state["momentum"].mul_(torch.where(finite, momentum, 1)).add_(self.gradient)
         self.weights -= rate * (self.gradient + momentum * velocity)
 
     def _muon(self, rate: Tensor, momentum: Tensor) -> None:
@@ -107,9 +114,9 @@ class Optimiser:
             kernels.addcmul_(direction, rate * length / (matrix_norm(direction, keepdim=True) + 1e-12), value=-1)
             kernels *= length / (matrix_norm(kernels, keepdim=True) + 1e-12)
 
-    def _adam(self, rate: Tensor, momentum: Tensor) -> None:
-        rest, updates = slice(self.hidden_size, None), self.state["updates"]
-        squares = self.state["squares"].lerp_(self.gradient[rest].square(), 1 - ADAM_SQUARES_DECAY)
+    def _adam(self, rate: Tensor, momentum: Tensor, finite: Tensor) -> None:
+        rest, updates = slice(self.hidden_size, None), self.state["updates"].clamp(min=1)
+        squares = self.state["squares"].lerp_(self.gradient[rest].square(), (1 - ADAM_SQUARES_DECAY) * finite)
         spread = (squares / (1 - ADAM_SQUARES_DECAY**updates)).sqrt() + 1e-8
         self.weights[rest] -= rate / (1 - momentum**updates) * self.state["momentum"][rest] / spread
 

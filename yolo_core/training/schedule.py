@@ -5,6 +5,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from yolo_core.recipe import OptimiserSettings, RunShape
+from yolo_core.training.optimiser import SGD_NOMINAL_BATCH
+
+FAMILIAR_AP = 0.1
+ENOUGH_IMAGES = 1000
 
 
 class Rates(NamedTuple):
@@ -28,7 +32,14 @@ class MuonSchedule:
     def peak(self) -> float:
         """The share of its length by which a kernel moves in one update: longer runs take smaller steps."""
         base = 0.006 if self.shape.fine_tuning else 0.05
-        return self.settings.rate or base * min(1.0, 300 / self.shape.steps) ** 0.33
+        return self.settings.rate or base * min(1.0, 300 / self.shape.steps) ** 0.33 * self._caution
+
+    @property
+    def _caution(self) -> float:
+        """Weights that already find every class have more to forget than a few images can teach them."""
+        shape = self.shape
+        familiarity = 0.0 if shape.new_classes else min(1.0, (shape.start_ap or 0) / FAMILIAR_AP)
+        return math.pow(min(1.0, shape.epoch_size / ENOUGH_IMAGES), familiarity)
 
     def at(self, step: int) -> Rates:
         steps = self.shape.steps
@@ -48,7 +59,7 @@ class SgdSchedule:
 
     @property
     def batches_per_update(self) -> int:
-        return max(1, round(64 / self.shape.batch_size))
+        return max(1, round(SGD_NOMINAL_BATCH / self.shape.batch_size))
 
     def at(self, step: int) -> Rates:
         shape = self.shape

@@ -19,6 +19,7 @@ from yolo_core.training.schedule import make_schedule
 from yolo_core.training.transfer import DeviceBatch, network_input
 
 SMALL_BATCH = 8
+SHORT_RUN_STEPS = 1000
 
 
 class TrainingStep:
@@ -46,7 +47,10 @@ class TrainingStep:
         _freeze(network, optimiser.freeze)
         if not shape.fine_tuning:
             _let_statistics_keep_up(network, shape.steps)
-        self.optimiser = Optimiser(network, optimiser.recipe, self.dtype)
+        elif shape.start_ap is not None and shape.steps < SHORT_RUN_STEPS and optimiser.recipe == "muon":
+            _keep_statistics(network)
+        images_per_update = shape.batch_size * self.schedule.batches_per_update
+        self.optimiser = Optimiser(network, optimiser.recipe, self.dtype, images_per_update)
 
         self.loss = DetectionLoss(network.config, loss, shape.batch_size, reference=optimiser.recipe == "sgd").to(
             device
@@ -118,18 +122,15 @@ class TrainingStep:
     def _apply_update(self, rates: Tensor) -> None:
         kernel_rate, other_rate, momentum, averaging = rates
         if self.dtype == torch.float16:
-            self._unscale(self.optimiser.gradient)
-        self.optimiser.update(kernel_rate, other_rate, momentum)
+            self.optimiser.gradient /= self.loss_scale
+        finite = self.optimiser.update(kernel_rate, other_rate, momentum)
+        if self.dtype == torch.float16:
+            # An overflow halves the scale, which otherwise doubles every 1,000 updates.
+            self.loss_scale *= torch.where(finite, 2 ** (1 / 1000), 0.5)
         average, current = self._averaged
         change = torch._foreach_sub(current, average)
-        torch._foreach_mul_(change, averaging)
+        torch._foreach_mul_(change, averaging * finite)
         torch._foreach_add_(average, change)
-
-    def _unscale(self, gradient: Tensor) -> None:
-        """A gradient that overflowed float16 counts as zero and halves the scale, which doubles every 1,000 updates."""
-        finite = gradient.isfinite().all()
-        gradient.copy_(torch.where(finite, gradient / self.loss_scale, 0))
-        self.loss_scale *= torch.where(finite, 2 ** (1 / 1000), 0.5)
 
     def _shares_batch_norm(self, settings: OptimiserSettings) -> bool:
         if self.device.type != "cuda" or not dist.is_initialized():
@@ -159,10 +160,16 @@ class TrainingStep:
         pending = {"gradient": self.optimiser.gradient} if self.schedule.batches_per_update > 1 else {}
         return {**self.optimiser.state, **pending, "loss_scale": self.loss_scale}
 
-    def restore(self, average: Network, state: Mapping[str, Tensor]) -> None:
+    def restore(self, network: Network, average: Network, state: Mapping[str, Tensor]) -> None:
+        """Copy them into the live tensors, whose addresses CUDA graphs and DDP hold."""
+        self.network.load_state_dict(network.state_dict())
         self.average.load_state_dict(average.state_dict())
         for name, tensor in self.state().items():
             tensor.copy_(state[name])
+
+    def is_finite(self) -> bool:
+        """Whether every weight and statistic is. This waits for the device."""
+        return bool(torch.cat([each.flatten() for each in self._averaged[1]]).isfinite().all())
 
 
 def _let_statistics_keep_up(network: Network, steps: int) -> None:
@@ -170,6 +177,13 @@ def _let_statistics_keep_up(network: Network, steps: int) -> None:
     for module in network.modules():
         if isinstance(module, nn.BatchNorm2d | nn.SyncBatchNorm):
             module.momentum = max(module.momentum or 0, min(0.3, 30 / steps))
+
+
+def _keep_statistics(network: Network) -> None:
+    """Normalising by each batch shifts every feature at once, and a short run cannot make up for what that undoes."""
+    for module in network.modules():
+        if isinstance(module, nn.BatchNorm2d | nn.SyncBatchNorm):
+            module.eval()
 
 
 def _freeze(network: Network, count: int) -> None:

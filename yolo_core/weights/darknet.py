@@ -17,6 +17,9 @@ from yolo_core.models.presets import PRESETS
 from yolo_core.weights.coco import COCO_CLASSES
 from yolo_core.weights.darknet_cfg import with_cfg
 
+BACKBONE_CLASSES = ("no class: a Darknet backbone",)
+"""The classes of a network whose heads are as they start from scratch."""
+
 
 @dataclass(frozen=True)
 class _Published:
@@ -73,6 +76,8 @@ def read_trained(data: bytes, classes: Sequence[str] | None, cfg: str | None) ->
 def read_any(data: bytes) -> Network:
     """A whole network or a published prefix, whose later layers are left as they start from scratch."""
     contents = _identify(data)
+    if contents.convolutions is not None:
+        return _load(data, contents, BACKBONE_CLASSES)
     unnamed = [f"unnamed Darknet class {index}" for index in range(contents.class_count)]
     return _load(data, contents, COCO_CLASSES if contents.class_count == len(COCO_CLASSES) else unnamed)
 

@@ -40,6 +40,7 @@ def read_config(data: bytes) -> ModelConfig:
             centre_scales=tuple(stored["centre_scales"]),
             size_decoding=stored["size_decoding"],
             max_detections=stored["max_detections"] if stored["version"] > 1 else DEFAULT_MAX_DETECTIONS,
+            scores_lone_class=stored["version"] > 1 and bool(stored["scores_lone_class"]),
         )
     except (KeyError, TypeError, ValueError, RecursionError) as error:
         raise InputError(f"the description of its model is damaged ({error!r}).") from error

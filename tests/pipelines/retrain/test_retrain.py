@@ -10,6 +10,7 @@ from pipelines.config.job import Job
 from pipelines.register.api import rollback
 from pipelines.retrain import api
 from pipelines.retrain.api import retrain
+from pipelines.tracking import client
 from pipelines.training import TrainResult
 from yolo_core.errors import RunError
 
@@ -25,14 +26,16 @@ class Loop:
     def deliver(self, train=(), val=()):
         self.studio.dataset(train, val, folder=self.source)
 
-    def __call__(self, **settings):
-        return retrain(Job(name=self.studio.name, source=self.source, gate={"resamples": 20}, retrain=settings))
+    def __call__(self, job=None, **settings):
+        job = {"name": self.studio.name, "source": self.source, "gate": {"resamples": 20}, **(job or {})}
+        return retrain(Job(**job, retrain=settings))
 
     def train(self, job, *, snapshot, parent=None, replay=None):
         self.trained.append((snapshot.id, parent and parent.name, replay and replay.parent_snapshot_id))
+        self.job = job
         self.while_training()
         verdict = self.studio.submit(snapshot, self.studio.weights(self.blur), parent=parent and parent.name)
-        return TrainResult("run", "uri", 0, 0.5, 0.5, verdict, snapshot.id, "", {})
+        return TrainResult("run", "uri", 0, 0.5, 0.5, verdict, snapshot.id, "", {}, None, [])
 
 
 @pytest.fixture
@@ -66,6 +69,32 @@ def test_each_change_is_trained_on_once_from_the_champion(loop, studio):
 
     parent = (f"models:/{studio.name}/1", first.snapshot)
     assert loop.trained == [(first.snapshot, None, None), (rejected.snapshot, *parent), (better.snapshot, *parent)]
+
+
+def test_rejected_data_is_tried_again_once_the_job_has_changed(loop):
+    loop()
+    loop.deliver(train=[8])
+    assert (loop().outcome, loop({"workers": 1}, max_attempts=5).outcome) == ("rejected", "no-new-data")
+    assert (loop(rate=0.001).outcome, loop(rate=0.001).outcome) == ("rejected", "no-new-data")
+    loop.blur = 0
+    assert loop({"head": {"fit_anchors": False}}, rate=0.001).outcome == "promoted"
+    assert loop().outcome == "no-new-data"
+
+
+def test_a_class_that_was_named_before_it_had_boxes_is_learned_at_the_usual_rate(loop, studio):
+    studio.submit(studio.dataset(without=["cat"]), studio.weights(blind_to=["cat"]))
+    loop.blur = 0
+    assert (loop().outcome, loop.job.optimiser.rate) == ("promoted", None)
+    loop.deliver(train=[8])
+    loop()
+    assert loop.job.optimiser.rate == 0.002
+
+
+def test_a_pass_starts_from_the_last_champion_when_the_alias_has_been_deleted(loop, studio):
+    loop()
+    client().delete_registered_model_alias(studio.name, "champion")
+    loop.deliver(train=[8])
+    assert (loop().outcome, loop.trained[-1][1]) == ("rejected", f"models:/{studio.name}/1")
 
 
 def test_small_changes_wait_until_they_add_up(loop, studio):

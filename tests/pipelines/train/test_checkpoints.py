@@ -1,11 +1,13 @@
 """The checkpoint file, and its writer. That a resumed run equals an unbroken one is tested in tests/infra."""
 
 import threading
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from pipelines.lease import Claim, TakenOver, lease
 from pipelines.storage.local import LocalLocation
 from pipelines.storage.location import StorageUnavailable
 from pipelines.storage.roots import locate
@@ -46,9 +48,15 @@ def test_a_version_1_file_still_reads():
     assert found.optimiser["momentum"].tolist() == [[1.5, -2]]
 
 
+def test_a_version_2_file_still_reads():
+    found = Checkpoint.decode(VERSION_1.with_name("checkpoint-version-2.safetensors").read_bytes(), "the sample")
+    assert found.progress == replace(checkpoint(7).progress, start_ap=0.125, passed_over=[[3, 5]])
+    assert (found.network, found.average, found.best) == (b"network", b"average", b"best")
+
+
 def test_a_newer_version_is_refused_and_kept(folder, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(checkpoints, "FORMAT_VERSION", 2)
+        patch.setattr(checkpoints, "FORMAT_VERSION", 3)
         write(folder, 5)
     with pytest.raises(InputError, match="Upgrade rayolo"):
         newest_checkpoint(folder, pytest.fail)
@@ -94,3 +102,14 @@ def test_saving_goes_on_while_storage_is_away_and_the_newest_is_written_afterwar
             writer.flush()
     writer.flush()
     assert steps_in(folder)[-1] == 3
+
+
+def test_a_worker_writes_nothing_once_another_process_holds_its_run(folder, monkeypatch):
+    monkeypatch.setattr(checkpoints, "REMINDER_SECONDS", 0.01)
+    monkeypatch.setattr(checkpoints, "RETRY_SECONDS", 600)
+    with lease(folder.lease):
+        writer = CheckpointWriter(RunFolder(folder.location, Claim(folder.lease, "lapsed")), 2, lambda _: None)
+        writer.save(checkpoint(1))
+        with pytest.raises(TakenOver):
+            writer.flush()
+    assert steps_in(folder) == []

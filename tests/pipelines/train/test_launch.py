@@ -22,7 +22,7 @@ def test_a_run_stops_early_once_its_ap_stands_still_and_then_claims_nothing(ray_
         return [name for name in names if name.startswith("train-")]
 
     meanwhile = []
-    assignment = assign(job, snapshot, folder, None, None)
+    assignment = assign(job, snapshot, folder)
     progress = fit(assignment, lambda rows: meanwhile.extend(claims()), threading.Event()).progress
     scores = [row["val/ap"] for row in progress.history if "val/ap" in row]
     assert progress.stopped_early and progress.ap == max(scores)

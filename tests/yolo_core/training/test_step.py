@@ -142,12 +142,39 @@ def test_the_average_follows_weights_and_statistics():
         torch.testing.assert_close(step.average.state_dict()[name], expected)
 
 
-def test_a_float16_overflow_is_skipped_and_halves_the_scale():
-    step = new_step(dtype=torch.float16)
-    step.optimiser.gradient[0] = float("inf")
-    step._apply_update(torch.tensor([0.1, 0.1, 0.9, 1]))
-    assert step.loss_scale == 512
-    assert step.optimiser.weights.isfinite().all()
+@pytest.mark.parametrize("recipe", ["muon", "sgd"])
+@pytest.mark.parametrize("earlier_updates", [0, 2])
+def test_a_float16_overflow_changes_nothing_but_the_scale(recipe, earlier_updates):
+    step, rates = new_step(dtype=torch.float16, recipe=recipe), torch.tensor([0.1, 0.1, 0.9, 0.5])
+
+    def everything():
+        return [*step.network.parameters(), *step.average.parameters(), *step.optimiser.state.values()]
+
+    for _ in range(earlier_updates):
+        step.optimiser.gradient.normal_()
+        step._apply_update(rates)
+    before, scale = copy.deepcopy(everything()), step.loss_scale.item()
+    step.optimiser.gradient.normal_()[0] = float("inf")
+    step._apply_update(rates)
+    assert step.loss_scale == scale / 2
+    assert all(map(torch.equal, before, everything()))
+
+
+@pytest.mark.parametrize(("batch_size", "decay"), [(16, 5e-4), (48, 3.75e-4), (64, 5e-4), (256, 2e-3)])
+def test_sgd_scales_its_weight_decay_with_the_images_in_an_update(batch_size, decay):
+    step = new_step(recipe="sgd", batch_size=batch_size)
+    before = step.network.heads[0].weight.clone()
+    step._apply_update(torch.tensor([100.0, 100, 0, 1]))
+    torch.testing.assert_close(step.network.heads[0].weight, before * (1 - 100 * decay))
+
+
+@pytest.mark.parametrize(
+    ("images", "start_ap", "new_classes", "rate"),
+    [(100, 0.3, False, 6e-4), (5000, 0.3, False, 6e-3), (100, 0.3, True, 6e-3), (100, 0.0, False, 6e-3)],
+)
+def test_only_a_few_images_of_familiar_classes_lower_the_rate(images, start_ap, new_classes, rate):
+    shape = RunShape(100, 16, images, fine_tuning=True, start_ap=start_ap, new_classes=new_classes)
+    assert make_schedule(OptimiserSettings(), shape).peak == pytest.approx(rate)
 
 
 def test_sgd_accumulates_to_a_batch_of_64():
@@ -162,7 +189,7 @@ def test_sgd_accumulates_to_a_batch_of_64():
 @pytest.mark.parametrize("recipe", ["sgd", "muon"])
 def test_updates_equal_torchs_own_optimisers(recipe):
     network = Network(default_config("yolov5n", "ab", 64))
-    twin, ours = copy.deepcopy(network), Optimiser(network, recipe, torch.float32)
+    twin, ours = copy.deepcopy(network), Optimiser(network, recipe, torch.float32, 64)
     kernels, others = ([each for each in twin.parameters() if (each.ndim == 4) == wanted] for wanted in (True, False))
     if recipe == "sgd":
         theirs = torch.optim.SGD(

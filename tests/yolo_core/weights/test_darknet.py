@@ -11,8 +11,8 @@ from yolo_core.errors import InputError
 from yolo_core.models.decoding import decode_level
 from yolo_core.models.fusion import fused_copy
 from yolo_core.weights.coco import COCO_CLASSES
-from yolo_core.weights.files import load_network
-from yolo_core.weights.transfer import start_from
+from yolo_core.weights.files import load_network, load_starting_point
+from yolo_core.weights.transfer import transfer
 
 HEADER = struct.pack("<3iQ", 0, 2, 5, 64)
 # The sizes of the published files, and what one class adds: 3 anchors on heads with 512 and 256 inputs.
@@ -124,7 +124,7 @@ def test_a_users_own_weights_need_their_cfg_and_names_except_to_train_from():
         load_network(tiny_file(2), "w", classes=["a", "b"])
     with pytest.raises(InputError, match="2 classes, but 3 names"):
         load_network(tiny_file(2), "w", classes=["a", "b", "c"], darknet_cfg=CFG)
-    assert start_from(tiny_file(2), "w", None, ["x"], 64).config.centre_scales == (1.05, 1.05)
+    assert transfer(load_starting_point(tiny_file(2), "w"), ["x"], 64).config.centre_scales == (1.05, 1.05)
 
 
 @pytest.mark.parametrize(
@@ -132,7 +132,7 @@ def test_a_users_own_weights_need_their_cfg_and_names_except_to_train_from():
 )
 def test_a_published_prefix_starts_training_but_cannot_predict(size, preset, convolutions):
     data = constant_file(size)
-    network = start_from(data, "w", None, ["a"], 64)
+    network = transfer(load_starting_point(data, "w"), ["a"], 64)
     loaded = [bool((unit.weight == 0.5).all()) for unit in network.modules() if isinstance(unit, torch.nn.Conv2d)]
     assert network.config.preset == preset
     assert set(network.config.centre_scales) == {2}
@@ -144,7 +144,7 @@ def test_a_published_prefix_starts_training_but_cannot_predict(size, preset, con
 @pytest.mark.parametrize("size", [20, 20 + 4 * (4 * 32 + 32 * 27), TINY_BYTES - 4, TINY_BYTES + 4])
 def test_any_other_length_is_refused(size):
     with pytest.raises(InputError, match=f"{size:,} bytes.*truncated, or for another architecture"):
-        start_from(constant_file(size), "w", None, ["a"], 64)
+        transfer(load_starting_point(constant_file(size), "w"), ["a"], 64)
 
 
 def test_a_cfg_gives_anchors_scales_and_size():

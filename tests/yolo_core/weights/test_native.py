@@ -10,8 +10,8 @@ import torch
 from yolo_core.errors import InputError
 from yolo_core.models.config import ModelConfig, default_config
 from yolo_core.models.network import Network
-from yolo_core.weights.files import load_network, network_to_bytes
-from yolo_core.weights.transfer import start_from
+from yolo_core.weights.files import load_network, load_starting_point, network_to_bytes
+from yolo_core.weights.transfer import transfer
 
 VERSION_1 = {
     "version": 1,
@@ -22,7 +22,7 @@ VERSION_1 = {
     "centre_scales": [1.2, 1.1, 2.0],
     "size_decoding": "exp",
 }
-VERSION_2 = VERSION_1 | {"version": 2, "max_detections": 1200}
+VERSION_2 = VERSION_1 | {"version": 2, "max_detections": 1200, "scores_lone_class": True}
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +53,7 @@ def test_version_2_metadata_is_read_and_written(network):
     data = network_to_bytes(load_network(file_of(network.state_dict(), **VERSION_2), "model"))
     header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
     assert json.loads(header["__metadata__"]["rayolo.model"]) == VERSION_2
-    assert start_from(data, "model", None, ["eel"], 96).config.max_detections == 1200
+    assert transfer(load_starting_point(data, "model"), ["eel"], 96).config.max_detections == 1200
 
 
 @pytest.mark.parametrize(
@@ -78,7 +78,7 @@ def test_version_1_tensor_names_and_shapes_never_change(preset, digest):
     [
         ({"version": 3}, "version 3.*Upgrade rayolo"),
         ({"version": 2}, "description of its model is damaged"),
-        ({"version": 2, "max_detections": 0.5}, "whole number"),
+        (VERSION_2 | {"max_detections": 0.5}, "whole number"),
         ({"preset": "yolov5s"}, "not those of a yolov5s"),
         ({"classes": ["cat"]}, "another shape, such as heads.0"),
         ({"anchors": 3}, "description of its model is damaged"),
@@ -109,11 +109,13 @@ def test_damaged_files_are_refused(network):
 
 def test_weights_for_another_preset_are_refused(network):
     with pytest.raises(InputError, match="holds a yolov5n, but the model asked for is yolov5s"):
-        start_from(network_to_bytes(network), "model", "yolov5s", ["cat"], 320)
+        transfer(load_starting_point(network_to_bytes(network), "model", "yolov5s"), ["cat"], 320)
 
 
 def test_fine_tuning_keeps_boxes_objectness_and_the_classes_it_knows(network):
-    tuned = start_from(file_of(network.state_dict()), "model", None, ["fish", "bird", "cat", "eel"], 96).eval()
+    tuned = transfer(
+        load_starting_point(file_of(network.state_dict()), "model"), ["fish", "bird", "cat", "eel"], 96
+    ).eval()
     stored = load_network(file_of(network.state_dict()), "model").config
     assert tuned.config == replace(stored, classes=("fish", "bird", "cat", "eel"), image_size=96)
     images = torch.rand(1, 3, 64, 64)

@@ -1,0 +1,53 @@
+"""Retraining with nothing replaced."""
+
+import shutil
+
+import pytest
+
+from pipelines.config.job import Job
+from pipelines.demo import draw_shapes
+from pipelines.evaluate.api import evaluate
+from pipelines.references import find_version, resolve_model
+from pipelines.retrain.api import retrain
+from pipelines.tracking import client
+from pipelines.training import train
+from yolo_core.weights.description import read_config
+
+
+def deliver(delivery, source, rule_rows=""):
+    for file in delivery.glob("*/train/*"):
+        copy = shutil.copy(file, source / file.parent.relative_to(delivery) / f"new-{file.name}")
+        if file.suffix == ".txt":
+            copy.write_text(file.read_text().rstrip() + rule_rows)
+
+
+def test_a_replay_pass_improves_its_champion_and_a_fine_tune_scores_only_what_is_new_to_it(home, tmp_path, ray_session):
+    everything = draw_shapes(tmp_path / "all", train=160, val=32, size=(128, 96))
+    source = shutil.copytree(everything, tmp_path / "source")
+    for folder, dropped in ((source, range(96, 160)), (everything, range(96))):
+        for file in (file for number in dropped for file in folder.glob(f"*/train/{number:05}.*")):
+            file.unlink()
+    job = Job(name="shapes", source=source, image_size=96, epochs=15, retrain={"epochs": 6}, gate={"resamples": 20})
+    first = retrain(job)
+    assert first.outcome == "promoted"
+    # Boxes so flat that no anchor covers them.
+    deliver(everything, source, "\n0 0.5 0.97 0.9 0.03")
+
+    second = retrain(job)
+
+    before, after = (read_config(resolve_model(each.model_uri).data) for each in (first, second))
+    assert [level[:3] for level in after.anchors] == list(before.anchors)
+    assert after.anchors_per_level == 4
+    run = client().get_run(second.run_id)
+    assert run.data.metrics["start_ap"] == pytest.approx(first.ap, abs=1e-3)
+    assert (second.outcome, second.ap > first.ap) == ("promoted", True)
+    assert find_version(second.model_uri).tags["rayolo.parent_run"] == first.run_id
+
+    # Five of these validation images are the first champion's training images.
+    for file in source.glob("*/train/0000[0-4].*"):
+        file.rename(file.parents[1] / f"val/old-{file.name}")
+    tuned = train(Job(name="tuned", source=source, weights="shapes", image_size=96, epochs=1))
+    assert tuned.start_ap == pytest.approx(second.ap, abs=1e-3)
+    assert tuned.ap >= tuned.start_ap
+    scored = evaluate(tuned.model_uri, source)
+    assert (scored.images, scored.left_out, scored.ap) == (32, 5, pytest.approx(tuned.ap, abs=1e-6))
