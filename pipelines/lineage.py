@@ -54,7 +54,7 @@ def data_settings(tags: Mapping[str, str]) -> DataSettings:
 
 def training_data(tags: Mapping[str, str]) -> TrainingData:
     snapshot = open_snapshot(tags.get(SNAPSHOT_TAG, ""))
-    return TrainingData(snapshot.id, snapshot.classes, *snapshot.training_splits(data_settings(tags)))
+    return TrainingData(snapshot.id, snapshot.classes, *snapshot.training_splits(data_settings(tags), lambda _: None))
 
 
 def training_boxes(tags: Mapping[str, str]) -> dict[str, int] | None:

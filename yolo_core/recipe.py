@@ -118,5 +118,5 @@ class RunShape:
     fine_tuning: bool
     start_ap: float | None = None
     """The starting weights' AP, if they know any of the classes."""
-    new_classes: bool = True
-    """Whether any class has to be learned from nothing."""
+    boxes_per_known_class: float | None = None
+    """The mean number of training boxes in a class, unless some class has to be learned from nothing."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, TypedDict
@@ -75,9 +75,9 @@ class Snapshot:
         except (OSError, ArrowInvalid) as error:
             raise RunError(f"{self.folder} is damaged or gone ({error}). Delete it and ingest again.") from error
 
-    def training_splits(self, settings: DataSettings) -> tuple[Split, Split]:
-        """The images to train on and those to validate on. They never share one."""
-        sides = self._sides(settings)
+    def training_splits(self, settings: DataSettings, tell: Callable[[str], None] = say) -> tuple[Split, Split]:
+        """The images to train on and those to validate on. They never share one, and `tell` hears what that took."""
+        sides = self._sides(settings, tell)
         for name, side in zip(("training", "validation"), sides, strict=True):
             if side.ignored.all():
                 raise InputError(
@@ -96,9 +96,9 @@ class Snapshot:
             return self.split(next(iter(self.splits)))
         train_name = self._train_name(settings)
         if train_name in self.splits and name in (None, usual_split_name(settings.val)):
-            return self._sides(settings)[1]
+            return self._sides(settings, say)[1]
         if train_name in self.splits and name == "test" != train_name:
-            return _unseen(self.split(name), self.split(train_name))
+            return _unseen(self.split(name), self.split(train_name), say)
         return self.split(name or settings.val)
 
     def report_files(self) -> dict[str, bytes]:
@@ -123,7 +123,7 @@ class Snapshot:
             return name
         return next(iter(self.splits)) if len(self.splits) == 1 else "trainval" if "trainval" in self.splits else name
 
-    def _sides(self, settings: DataSettings) -> tuple[Split, Split]:
+    def _sides(self, settings: DataSettings, tell: Callable[[str], None]) -> tuple[Split, Split]:
         train_name, val_name = self._train_name(settings), usual_split_name(settings.val)
         if val_name == "val" and val_name not in self.splits:
             val_name = train_name
@@ -131,17 +131,17 @@ class Snapshot:
         val = train if val_name == train_name else self.split(val_name)
         in_train, in_val = choose_sides(train.hashes, val.hashes, settings.val_share)
         if in_train.all() and in_val.all():
-            return train, _unseen(val, train)
+            return train, _unseen(val, train, tell)
         cause = f"{train_name} and {val_name} share images"
-        say(
+        tell(
             f"{'There is no validation split' if val is train else f'The splits {cause}'}, "
             f"so {in_train.sum():,} images are for training and {in_val.sum():,} for validation."
         )
         train = train.take(np.flatnonzero(in_train))
-        return train, _unseen(val.take(np.flatnonzero(in_val)), train)
+        return train, _unseen(val.take(np.flatnonzero(in_val)), train, tell)
 
 
-def _unseen(held_out: Split, train: Split) -> Split:
+def _unseen(held_out: Split, train: Split, tell: Callable[[str], None]) -> Split:
     """Without the training images, and their resized or recompressed copies, which would flatter a model."""
     seen = Seen.of(train).includes(held_out)
     if not seen.any():
@@ -151,7 +151,7 @@ def _unseen(held_out: Split, train: Split) -> Split:
             f"All {len(seen):,} held-out images are copies of training images, so no score would mean anything. "
             "Add other images, or hold out a share of the training images with --set data.val=train."
         )
-    say(f"{seen.sum():,} of {len(seen):,} held-out images are copies of training images, and are not scored.")
+    tell(f"{seen.sum():,} of {len(seen):,} held-out images are copies of training images, and are not scored.")
     return held_out.take(np.flatnonzero(~seen))
 
 

@@ -1,7 +1,8 @@
 """From a job and a snapshot to the workers' assignment. Whatever is wrong with them is said here, before Ray starts."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from statistics import mean
 
 import numpy as np
 
@@ -47,31 +48,41 @@ def assign(
         config = _with_head(replace(config, max_detections=limit), job, train, trained=False)
         return Assignment(job, folder, config, None, train, val, order)
 
+    origin = origin or {}
+    val = _new_to(parent.name, origin, val)
+    known, weights, config, first_weights = _transferred(parent, job, snapshot.classes, train, limit)
+    start = None
+    if known.intersection(val.labelled_classes(snapshot.classes)):
+        # A class that the parent's dataset only named has an output, but has still to be learned.
+        taught = training_boxes(origin) or dict.fromkeys(known, 1)
+        boxes = {name: count for name, count in train.box_counts(snapshot.classes).items() if count}
+        start = Start(weights, known, mean(boxes.values()) if all(map(taught.get, boxes)) else None)
+    if replay:
+        earlier = training_data(origin)
+        old = unchanged_images(train, snapshot.classes, earlier.train, earlier.classes)
+        order = EpochOrder.of(train.groups, job.seed, old, replay.old_per_new)
+    return Assignment(job, folder, config, first_weights, train, val, order, start)
+
+
+def _transferred(
+    parent: ResolvedModel, job: Job, classes: Sequence[str], train: Split, max_detections: int
+) -> tuple[frozenset[str], bytes, ModelConfig, bytes]:
+    """Those of the classes that the parent has; it as a model of them all; and the config and weights to train."""
     import torch
 
     from yolo_core.weights.darknet import BACKBONE_CLASSES
     from yolo_core.weights.files import load_starting_point, network_to_bytes
     from yolo_core.weights.transfer import transfer, with_decoding
 
-    origin = origin or {}
-    val = _new_to(parent.name, origin, val)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(job.seed)
         loaded = load_starting_point(parent.data, parent.name, job.model)
-        known = frozenset(loaded.config.classes) & frozenset(snapshot.classes)
-        network = transfer(loaded, snapshot.classes, job.image_size)
-        network.config = replace(network.config, max_detections=max(limit, loaded.config.max_detections))
+        network = transfer(loaded, classes, job.image_size)
+        network.config = replace(network.config, max_detections=max(max_detections, loaded.config.max_detections))
         config = _with_head(network.config, job, train, trained=loaded.config.classes != BACKBONE_CLASSES)
         weights = network_to_bytes(network)
         first_weights = weights if config == network.config else network_to_bytes(with_decoding(network, config))
-    taught = training_boxes(origin) or dict.fromkeys(known, 1)
-    new_classes = not all(taught.get(name) for name in train.labelled_classes(snapshot.classes))
-    start = Start(weights, known, new_classes) if known.intersection(val.labelled_classes(snapshot.classes)) else None
-    if replay:
-        earlier = training_data(origin)
-        old = unchanged_images(train, snapshot.classes, earlier.train, earlier.classes)
-        order = EpochOrder.of(train.groups, job.seed, old, replay.old_per_new)
-    return Assignment(job, folder, config, first_weights, train, val, order, start)
+    return frozenset(loaded.config.classes).intersection(classes), weights, config, first_weights
 
 
 def _new_to(parent: str, origin: Mapping[str, str], val: Split) -> Split:

@@ -68,7 +68,7 @@ def build_step(
         assignment.order.size,
         fine_tuning=assignment.first_weights is not None,
         start_ap=progress.start_ap,
-        new_classes=assignment.start is None or assignment.start.new_classes,
+        boxes_per_known_class=assignment.start.boxes_per_known_class if assignment.start else None,
     )
     step = TrainingStep(network, job.loss, job.optimiser, shape, ranks.device, compiled=compiled)
     if saved:

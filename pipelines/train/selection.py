@@ -10,6 +10,7 @@ from yolo_core.weights.files import load_network, network_to_bytes
 from yolo_core.weights.transfer import blend
 
 TUNED_SHARES = (0.75, 0.5, 0.25, 0.125)
+CLOSE_TO_START = 0.8
 
 
 class Selection:
@@ -36,7 +37,7 @@ class Selection:
         peak_ap, before_peak = max([*earlier, (scores.ap, -progress.step)])
         stale_epochs = (progress.step + before_peak) * progress.batch_size / self._assignment.order.size
         progress.stopped_early = patience is not None and stale_epochs >= patience and not progress.finished
-        if progress.finished and (progress.start_ap or 0) > peak_ap / 2:
+        if progress.finished and (progress.start_ap or 0) > CLOSE_TO_START * peak_ap:
             self._offer_blends(average)
         return {"val/ap": scores.ap, "val/ap50": scores.ap50}
 

@@ -26,8 +26,8 @@ class Start:
     weights: bytes
     classes: frozenset[str]
     """Those of the dataset's classes that they have an output for."""
-    new_classes: bool
-    """Whether the training images have a class that they were not trained on."""
+    boxes_per_known_class: float | None
+    """As in `RunShape`."""
 
 
 @dataclass(frozen=True, eq=False)

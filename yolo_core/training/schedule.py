@@ -8,7 +8,7 @@ from yolo_core.recipe import OptimiserSettings, RunShape
 from yolo_core.training.optimiser import SGD_NOMINAL_BATCH
 
 FAMILIAR_AP = 0.1
-ENOUGH_IMAGES = 1000
+ENOUGH_BOXES_PER_CLASS = 1000
 
 
 class Rates(NamedTuple):
@@ -36,10 +36,9 @@ class MuonSchedule:
 
     @property
     def _caution(self) -> float:
-        """Weights that already find every class have more to forget than a few images can teach them."""
-        shape = self.shape
-        familiarity = 0.0 if shape.new_classes else min(1.0, (shape.start_ap or 0) / FAMILIAR_AP)
-        return math.pow(min(1.0, shape.epoch_size / ENOUGH_IMAGES), familiarity)
+        """Weights that already find every class have more to forget than a few boxes can teach them."""
+        boxes, familiarity = self.shape.boxes_per_known_class, min(1.0, (self.shape.start_ap or 0) / FAMILIAR_AP)
+        return math.pow(min(1.0, boxes / ENOUGH_BOXES_PER_CLASS), familiarity) if boxes else 1.0
 
     def at(self, step: int) -> Rates:
         steps = self.shape.steps

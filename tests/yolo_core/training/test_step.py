@@ -169,11 +169,11 @@ def test_sgd_scales_its_weight_decay_with_the_images_in_an_update(batch_size, de
 
 
 @pytest.mark.parametrize(
-    ("images", "start_ap", "new_classes", "rate"),
-    [(100, 0.3, False, 6e-4), (5000, 0.3, False, 6e-3), (100, 0.3, True, 6e-3), (100, 0.0, False, 6e-3)],
+    ("boxes", "start_ap", "rate"),
+    [(100, 0.3, 6e-4), (5000, 0.3, 6e-3), (None, 0.3, 6e-3), (100, 0.0, 6e-3)],
 )
-def test_only_a_few_images_of_familiar_classes_lower_the_rate(images, start_ap, new_classes, rate):
-    shape = RunShape(100, 16, images, fine_tuning=True, start_ap=start_ap, new_classes=new_classes)
+def test_only_a_few_boxes_of_familiar_classes_lower_the_rate(boxes, start_ap, rate):
+    shape = RunShape(100, 16, 100, fine_tuning=True, start_ap=start_ap, boxes_per_known_class=boxes)
     assert make_schedule(OptimiserSettings(), shape).peak == pytest.approx(rate)
 
 
