@@ -3,10 +3,11 @@
 # torch's wheel brings its own CUDA 13.0, so a GPU host needs only NVIDIA's driver, 580 or newer.
 FROM python:3.12-slim-bookworm
 
-# g++: torch.compile. openssh-client, procps and rsync: `ray up`. wget: KubeRay's probes.
+# fonts-wqy-microhei: Chinese, Japanese and Korean class names in pictures. g++: torch.compile.
+# openssh-client, procps and rsync: `ray up`. wget: KubeRay's probes.
 # hadolint ignore=DL3008
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends g++ openssh-client procps rsync wget \
+    && apt-get install -y --no-install-recommends fonts-wqy-microhei g++ openssh-client procps rsync wget \
     && rm -rf /var/lib/apt/lists/*
 
 # Another torch may need another driver, and nodes that differ in torch cannot train together.
