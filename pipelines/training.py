@@ -15,6 +15,7 @@ from pipelines.ingest.api import ingest
 from pipelines.ingest.snapshot import Snapshot
 from pipelines.lease import lease
 from pipelines.lineage import PARENT_RUN_TAG, RUN_TAG, origin_of
+from pipelines.outages import Outage, patiently
 from pipelines.progress import say
 from pipelines.references import ResolvedModel, resolve_model
 from pipelines.register.verdicts import Verdict
@@ -89,7 +90,8 @@ def train(
                 say("This job has been trained already. Change a setting, such as --seed, to train another.")
                 progress = Progress(**result)
             _log_result(tracker, folder, progress)
-        number, verdict = _register(job, tracker.run_id)
+        say("Registering the model, and putting it through the gate.")
+        number, verdict = patiently(lambda: _register(job, tracker.run_id))
     if progress.start_ap is not None and progress.best_step == 0:
         notes.insert(0, "Training did not beat the starting weights, so they are what is registered.")
     return TrainResult(
@@ -142,7 +144,7 @@ def _tracked(tracker: Tracker) -> Iterator[Tracker]:
     try:
         tracker.end("FINISHED", PATIENCE_WITH_MLFLOW_SECONDS)
     except RunError as error:
-        raise RunError(
+        raise Outage(
             f"{error}\nTraining is finished and saved, and the same command will register the model."
         ) from None
 
@@ -154,9 +156,14 @@ def _fit(assignment: Assignment, tracker: Tracker, lease_lost: Event) -> Progres
     from pipelines.evaluate.pictures import evaluation_files
 
     assert ended.detections is not None
-    for name, data in evaluation_files(assignment.val, ended.detections, assignment.config.classes).items():
-        (assignment.folder.pictures / name).write(data)
-    assignment.folder.write("result", asdict(ended.progress))
+    detections = ended.detections
+
+    def store() -> None:
+        for name, data in evaluation_files(assignment.val, detections, assignment.config.classes).items():
+            (assignment.folder.pictures / name).write(data)
+        assignment.folder.write("result", asdict(ended.progress))
+
+    patiently(store)
     say(time_report(ended.progress))
     return ended.progress
 
@@ -175,6 +182,5 @@ def _register(job: Job, run_id: str) -> tuple[int, Verdict]:
     from pipelines.register.gate import gate
     from pipelines.register.versions import register_run
 
-    say("Registering the model, and putting it through the gate.")
     number = register_run(job.name, run_id)
     return number, gate(job.name, number, job.gate)

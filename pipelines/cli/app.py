@@ -28,9 +28,10 @@ def main() -> None:
     try:
         app(prog_name="rayolo")
     except Exception as error:
+        from pipelines.outages import failure_exit_code, is_outage
         from pipelines.tracking import describe_failure, redact, refusal_in
 
         message = str(error) if isinstance(error, InputError | RunError) else describe_failure(error)
         # An unknown error is not raised again, since its traceback may quote a password.
         print(redact(traceback.format_exc().rstrip() if message is None else f"Error: {message}"), file=sys.stderr)
-        sys.exit(2 if isinstance(error, InputError) or refusal_in(error) else 1)
+        sys.exit(2 if isinstance(error, InputError) or refusal_in(error) else failure_exit_code(is_outage(error)))

@@ -19,9 +19,10 @@ def retrain(
 ) -> None:
     """One pass that any scheduler can call: train if the data changed, and promote only what is better."""
     from pipelines.config.loading import load_job
+    from pipelines.outages import failure_exit_code
     from pipelines.retrain.api import retrain
 
     result = retrain(load_job(job, overrides or []))
     emit(as_json, asdict(result), f"{result.outcome}: {result.reason}")
     if result.outcome == "failed":
-        raise typer.Exit(2 if result.bad_input else 1)
+        raise typer.Exit(2 if result.bad_input else failure_exit_code(result.outage))

@@ -17,6 +17,7 @@ from typing import Any
 from pipelines.jobs.bundle import JOB_FILE, WEIGHTS_FOLDER, bundle
 from pipelines.jobs.records import RECORD_FILE, Record
 from pipelines.jobs.states import JobState, Status, result_line
+from pipelines.outages import IN_JOB_VARIABLE, OUTAGE_EXIT_CODE, patiently
 from pipelines.progress import say
 from yolo_core.errors import InputError, RunError
 
@@ -29,6 +30,7 @@ def main() -> int:
     command = [sys.executable, "-m", "pipelines", record.command, "--job", JOB_FILE, "--json"]
     # Ray gives a job's driver one thread, and the gate would score on it.
     environment = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
+    environment[IN_JOB_VARIABLE] = "1"
     # Another Ray node on this machine replaces the working folder when it joins the job, and with no working
     # folder torch cannot be loaded. So the command gets a copy.
     with tempfile.TemporaryDirectory() as folder:
@@ -41,7 +43,7 @@ def main() -> int:
     code = process.returncode
     if code < 0 and not stops:
         say(f"The driver was killed by {signal.Signals(-code).name}.")
-    else:
+    elif stops or code != OUTAGE_EXIT_CODE:
         status: Status = "stopped" if stops else "failed" if code else "succeeded"
         _record_end(record, JobState(record.id, record.name, record.command, status, exit_code=code, result=result))
     return code if code >= 0 else 128 - code
@@ -57,10 +59,14 @@ def _document(output: bytes) -> dict[str, Any] | None:
 
 def _record_start(record: Record, folder: Path) -> None:
     paths = [folder / JOB_FILE, folder / RECORD_FILE, *folder.glob(f"{WEIGHTS_FOLDER}/*")]
-    try:
+
+    def write() -> None:
         if not record.file.exists():  # A later attempt's is already there, with its number.
             record.bundle_file.write(bundle({str(path.relative_to(folder)): path.read_bytes() for path in paths}))
             record.file.write(record.encode())
+
+    try:
+        patiently(write)
     except (InputError, RunError, OSError) as error:
         say(f"If this job's driver dies, it will not be started again: {error}")
 

@@ -12,7 +12,7 @@ from pipelines.storage.roots import home
 if TYPE_CHECKING:
     from pipelines.jobs.connection import Connection
 
-KIND, VERSION = "job-record", 1
+KIND, VERSION = "job-record", 2
 RECORD_FILE = "record.json"
 
 
@@ -24,6 +24,10 @@ class Record:
     environment: dict[str, str]
     attempt: int = 1
     ending: JobState | None = None
+    checkpoint: str = ""
+    """The newest that an earlier attempt left, below the folder of the name's runs. Version 1 lacks it."""
+    stalled: int = 0
+    """How many attempts in a row have died without a new checkpoint. Version 1 lacks it."""
 
     @property
     def attempt_id(self) -> str:

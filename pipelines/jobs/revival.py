@@ -1,19 +1,25 @@
 """Starting again a job whose driver died. It resumes from its run's last checkpoint."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from pipelines.jobs.checks import HOME
 from pipelines.jobs.records import Record
 from pipelines.jobs.states import JobState, state_of
+from pipelines.outages import OUTAGE_EXIT_CODE
 from pipelines.progress import say
 from pipelines.storage.location import Location
 from pipelines.storage.roots import home
+from pipelines.tracking.health import reach
+from pipelines.tracking.store import CHECK_SECONDS
+from pipelines.tracking.uri import VARIABLE, tracking_uri
+from yolo_core.errors import InputError
 
 if TYPE_CHECKING:
     from pipelines.jobs.connection import Connection
 
-MAX_ATTEMPTS = 5  # A driver that runs out of memory would otherwise die for ever.
+MAX_STALLED_ATTEMPTS = 5  # A driver that runs out of memory would otherwise die for ever.
 
 
 def tend(cluster: "Connection", file: Location) -> Record:
@@ -29,10 +35,16 @@ def tend(cluster: "Connection", file: Location) -> Record:
         state = state_of(details, cluster.get_job_logs(record.attempt_id))
     else:
         state = JobState(record.attempt_id, record.name, record.command, "died", detail="The cluster lost the job.")
-    if state.status != "died" or record.attempt >= MAX_ATTEMPTS:
+    if state.exit_code == OUTAGE_EXIT_CODE:
+        # Raises while MLflow is away, which would use up the attempts in minutes. The job may have other credentials.
+        with suppress(InputError):
+            reach(record.environment.get(VARIABLE) or tracking_uri(), CHECK_SECONDS)
+    checkpoint = _checkpoint_since(file, record.name) or record.checkpoint
+    stalled = record.stalled + 1 if checkpoint == record.checkpoint else 0
+    if state.status != "died" or stalled >= MAX_STALLED_ATTEMPTS:
         updated = replace(record, ending=state)
         return updated if file.write_if(updated.encode(), version) else record
-    updated = replace(record, attempt=record.attempt + 1)
+    updated = replace(record, attempt=record.attempt + 1, checkpoint=checkpoint, stalled=stalled)
     if HOME in record.environment:  # The home that holds the record, which may have moved since the job began.
         updated = replace(updated, environment=record.environment | {HOME: str(home())})
     bundle = record.bundle_file.read()
@@ -42,6 +54,14 @@ def tend(cluster: "Connection", file: Location) -> Record:
     say(f"The driver of {record.attempt_id} died. Starting it again as {updated.attempt_id}.")
     updated.launch(cluster, bundle)
     return updated
+
+
+def _checkpoint_since(file: Location, name: str) -> str | None:
+    """The newest checkpoint of `name` since the record was written, which was when its attempt began."""
+    began = entry.modified if (entry := file.entry()) else 0
+    runs = (home() / f"runs/{name}").list()
+    saved = [(each.modified, each.path) for each in runs if "/checkpoints/step-" in each.path]
+    return max(saved)[1] if saved and max(saved)[0] >= began else None
 
 
 def forget(record: Record) -> None:

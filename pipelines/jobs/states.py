@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, Literal, cast
 
+from pipelines.outages import OUTAGE_EXIT_CODE
+
 if TYPE_CHECKING:
     from ray.job_submission import JobDetails
 
@@ -13,12 +15,12 @@ Status = Literal["pending", "running", "succeeded", "failed", "stopped", "died"]
 NAME_KEY, COMMAND_KEY = "rayolo.name", "rayolo.command"
 RESULT_PREFIX = "Result: "
 # rayolo exits with 0, 1 or 2, and a shell or Ray reports a signal as a number above 128 or below 0.
-_OWN_EXIT_CODES = range(128)
+_OWN_EXIT_CODES = set(range(128)) - {OUTAGE_EXIT_CODE}
 
 
 @dataclass(frozen=True)
 class JobState:
-    """`failed` is the job's own verdict; `died` is a driver that was killed or lost, and is worth starting again."""
+    """`failed` is the job's own verdict; one that `died`, by a kill or an outage, is worth starting again."""
 
     id: str
     name: str
@@ -41,10 +43,11 @@ def state_of(details: "JobDetails", log: str = "") -> JobState:
         status = "died"
     result = last_result(log)
     lines = [line.strip() for line in without_result(log).splitlines() if line.strip()]
-    if status in ("pending", "died"):
+    by_outage = status == "died" and details.driver_exit_code == OUTAGE_EXIT_CODE
+    if status in ("pending", "died") and not by_outage:
         detail = (details.message or "").partition(", last available logs")[0].strip()
     else:
-        detail = lines[-1] if lines and status in ("running", "failed") else ""
+        detail = lines[-1] if lines and status in ("running", "failed", "died") else ""
     started = datetime.fromtimestamp(details.start_time // 1000, UTC).isoformat() if details.start_time else None
     metadata = details.metadata or {}
     job_id = details.submission_id or ""

@@ -6,11 +6,12 @@ from dataclasses import replace
 
 from pipelines.config.job import Job
 from pipelines.ingest.api import ingest
-from pipelines.ingest.snapshot import open_snapshot
+from pipelines.ingest.snapshot import Snapshot, open_snapshot
 from pipelines.lease import Busy, Lease, lease
 from pipelines.lineage import SNAPSHOT_TAG, training_data
+from pipelines.outages import is_outage, patiently
 from pipelines.progress import say
-from pipelines.references import resolve_model
+from pipelines.references import Version, resolve_model
 from pipelines.register.champions import version_to_beat
 from pipelines.retrain.attempts import Attempt, deciding_settings, read_attempt, retraining_folder, write_attempt
 from pipelines.retrain.outcomes import Outcome, announce, webhook_url
@@ -35,9 +36,9 @@ def retrain(job: Job) -> Outcome:
     except Busy as error:
         outcome = Outcome("busy", str(error))
     except (InputError, RunError) as error:
-        outcome = Outcome("failed", str(error), bad_input=isinstance(error, InputError))
+        outcome = Outcome("failed", str(error), bad_input=isinstance(error, InputError), outage=is_outage(error))
     except Exception as error:
-        outcome = Outcome("failed", describe_failure(error) or _unexpected(error))
+        outcome = Outcome("failed", describe_failure(error) or _unexpected(error), outage=is_outage(error))
     if url:
         announce(url, job.name, outcome)
     return outcome
@@ -60,7 +61,7 @@ def _one_pass(job: Job, held: Lease) -> Outcome:
     else:
         champion = version_to_beat(job.name)
         # Images that the champion's data has as background are not waiting for labels.
-        known = open_snapshot(champion.tags.get(SNAPSHOT_TAG, "")) if champion else None
+        known = _snapshot_of(champion) if champion else None
         snapshot = ingest(job.source, job.data, hold_unlabelled=True, known=known)
         if stop := reason_to_stop(job, snapshot, attempt, champion):
             return stop
@@ -68,18 +69,29 @@ def _one_pass(job: Job, held: Lease) -> Outcome:
         record(attempt)
     try:
         result = _train(job, attempt)
-    except (Busy, Stopped):
-        raise
     except Exception as error:
+        if isinstance(error, Busy | Stopped) or is_outage(error):
+            raise
         # A snapshot that cannot be trained on must not keep its correction from being seen.
         hopeless = isinstance(error, InputError) or attempt.failures + 1 >= job.retrain.max_attempts
         status = "abandoned" if hopeless else attempt.status
         record(replace(attempt, failures=attempt.failures + 1, status=status))
         raise
     verdict = result.verdict
-    record(replace(attempt, status=verdict.outcome, settings=deciding_settings(job)))
+    patiently(lambda: record(replace(attempt, status=verdict.outcome, settings=deciding_settings(job))))
     reason = f"{job.name}/{result.version}: {verdict.reason}"
     return Outcome(verdict.outcome, reason, attempt.snapshot, result.run_id, result.model_uri, result.ap)
+
+
+def _snapshot_of(champion: Version) -> Snapshot:
+    try:
+        return open_snapshot(champion.tags.get(SNAPSHOT_TAG, ""))
+    except InputError as error:
+        raise InputError(
+            f"A pass needs the snapshot that the champion, {champion.uri}, was trained on. {error}\n"
+            "Restore it from a backup, or run `rayolo ingest` on the data as it was then. If that data is gone, make "
+            "a version with `rayolo train`, and make it the champion with `rayolo models promote`."
+        ) from error
 
 
 def _train(job: Job, attempt: Attempt) -> TrainResult:

@@ -23,6 +23,8 @@ class Outcome:
     ap: float | None = None
     bad_input: bool = False
     """It failed on the job or the data, so it will fail again until somebody corrects them."""
+    outage: bool = False
+    """It failed because storage or MLflow was away, so a later pass will finish its work."""
 
 
 def webhook_url(variable: str | None) -> str | None:

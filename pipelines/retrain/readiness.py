@@ -1,19 +1,25 @@
 """Whether a snapshot is worth a training run."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from pipelines.config.job import Job
 from pipelines.ingest.diff import diff_snapshots, unchanged_images
-from pipelines.ingest.snapshot import Snapshot
+from pipelines.ingest.snapshot import Snapshot, open_snapshot
 from pipelines.lineage import training_data
 from pipelines.references import Version
 from pipelines.retrain.attempts import Attempt
 from pipelines.retrain.outcomes import Outcome
+from yolo_core.errors import InputError
 
 
 def reason_to_stop(job: Job, snapshot: Snapshot, last: Attempt | None, champion: Version | None) -> Outcome | None:
     """None if the snapshot differs enough both from what was last judged and from what the champion was trained on."""
-    baselines = {"the last attempt": last.snapshot} if last and last.stands_for(job) else {}
+    baselines = {}
+    if last and last.stands_for(job):
+        with suppress(InputError):  # A damaged snapshot is not this one, which has just been ingested.
+            baselines["the last attempt"] = open_snapshot(last.snapshot).id
     if champion:
         theirs = training_data(champion.tags)
         baselines[f"{champion.uri} was trained"] = theirs.snapshot

@@ -31,7 +31,7 @@ from pipelines.schedule.store import (
     read_schedule,
     schedule_files,
 )
-from pipelines.storage.location import Location
+from pipelines.storage.location import Location, StorageUnavailable
 from pipelines.storage.roots import home
 from pipelines.tracking import redact
 from yolo_core.errors import InputError, RunError
@@ -43,7 +43,8 @@ def serve() -> None:
     """Run until interrupted. A cluster or a bucket that is away is waited for."""
     with suppress(ClusterUnreachable):
         Connection()  # A missing address or a wrong token will not mend itself.
-    note_server_alive()
+    with suppress(StorageUnavailable):  # The rounds report it.
+        note_server_alive()
     say(f"Serving the schedules and jobs in {home()}.")
     threading.Thread(target=_show_life, daemon=True).start()
     said: set[str] = set()
@@ -55,7 +56,8 @@ def serve() -> None:
             said = problems
             time.sleep(SECONDS_BETWEEN_ROUNDS)
     finally:
-        note_server_gone()
+        with suppress(StorageUnavailable):
+            note_server_gone()
 
 
 def serve_once(now: datetime) -> set[str]:

@@ -107,6 +107,10 @@ def status(error: exceptions.ClientError) -> int:
     return error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
 
 
+def is_network_fault(error: BaseException) -> bool:
+    return _fault(error) is _Fault.NETWORK
+
+
 def _code(error: exceptions.ClientError) -> str:
     return error.response.get("Error", {}).get("Code", "")
 

@@ -1,5 +1,6 @@
 """One rank's ordered stream of batches for the rest of the run, through Ray Data."""
 
+import socket
 import time
 import warnings
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ from ray.data._internal.execution.execution_callback import ExecutionCallback
 from ray.data._internal.stats import get_or_create_stats_actor
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from pipelines.outages import Patience
 from pipelines.storage.location import StorageUnavailable
 from pipelines.stream.mosaic_worker import Feed
 from yolo_core.augment.sample import Batch
@@ -47,7 +49,24 @@ def _load_this_module() -> None:
 
 
 def stream_batches(feed: Feed, first_step: int, tasks: int, cpus_per_task: float = 1) -> Iterator[Batch]:
-    """The batches from `first_step` on, made by up to `tasks` Mosaic workers, on this node while it has room."""
+    """The batches from `first_step` on, made by up to `tasks` Mosaic workers, on this node while it has room.
+
+    An outage of storage is waited for here. Ray's own retries of a task would be silent, and have no end.
+    """
+    step, patience = first_step, Patience()
+    while True:
+        try:
+            for batch in _stream(feed, step, tasks, cpus_per_task):
+                yield batch
+                step, patience = step + 1, Patience()
+            return
+        except ray.exceptions.RayTaskError as error:
+            if not isinstance(error.cause, StorageUnavailable):
+                raise
+            patience.wait_after(error.cause)
+
+
+def _stream(feed: Feed, first_step: int, tasks: int, cpus_per_task: float) -> Iterator[Batch]:
     shared, windows = ray.put(feed), feed.plan.windows(first_step)
     for start in range(0, len(windows), WINDOWS_PER_DATASET):
         dataset = _dataset(feed, shared, windows[start : start + WINDOWS_PER_DATASET], first_step, tasks, cpus_per_task)
@@ -73,7 +92,7 @@ def _dataset(
     budget = 2 * (tasks + 1) * feed.plan.window_steps * batch_bytes
     context.execution_options.resource_limits = ExecutionResources.for_limits(object_store_memory=budget)
     here = ray.get_runtime_context().get_node_id()
-    warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")  # Retries have no named parameter yet.
+    warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")  # Placement has no named parameter yet.
     dataset: ray.data.Dataset = plan.map_batches(
         _make_window,
         fn_args=(shared, first_step),
@@ -82,7 +101,6 @@ def _dataset(
         compute=TaskPoolStrategy(size=tasks),
         num_cpus=cpus_per_task,
         scheduling_strategy=NodeAffinitySchedulingStrategy(here, soft=True, _spill_on_unavailable=True),
-        retry_exceptions=[StorageUnavailable],
     )
     return dataset
 
@@ -90,9 +108,12 @@ def _dataset(
 def _make_window(rows: pa.Table, shared: "ray.ObjectRef[Feed]", first_step: int) -> Iterator[pa.Table]:
     cv2.setNumThreads(1)
     feed = ray.get(shared)
-    for window in rows["window"].to_pylist():
-        for batch in feed.batches(window, first_step):
-            yield pa.table({name: _cell(array) for name, array in vars(batch).items() if array is not None})
+    try:
+        for window in rows["window"].to_pylist():
+            for batch in feed.batches(window, first_step):
+                yield pa.table({name: _cell(array) for name, array in vars(batch).items() if array is not None})
+    except StorageUnavailable as error:
+        raise StorageUnavailable(f"A Mosaic worker on {socket.gethostname()} cannot read images. {error}") from None
 
 
 def _cell(array: NDArray[Any]) -> pa.Array:

@@ -3,9 +3,13 @@
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 
+from pipelines.outages import Outage
 from pipelines.progress import progress, say
 from pipelines.train.state import Advanced, Ended, Event, Failed, Notice, Restarting, Row, Started
 from yolo_core.errors import RunError
+
+# Ray passes on only the text of a worker's error, so the worker marks an outage with these words.
+STORAGE_AWAY = "Storage is away"
 
 
 def follow(events: Iterable[Event], max_restarts: int, log: Callable[[list[Row]], None]) -> Ended:
@@ -40,7 +44,8 @@ def follow(events: Iterable[Event], max_restarts: int, log: Callable[[list[Row]]
                     restarts += 1
                     earlier_faults |= this_attempt
                     if restarts > max_restarts:
-                        raise RunError(f"The workers failed {restarts} times without a new checkpoint: {cause}")
+                        kind = Outage if STORAGE_AWAY in cause else RunError
+                        raise kind(f"The workers failed {restarts} times without a new checkpoint: {cause}")
                     last_line = cause.rpartition("\n")[2][:200]
                     say(f"A worker failed ({last_line}). Restarting from the last checkpoint.")
                 case Ended():

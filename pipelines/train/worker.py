@@ -5,10 +5,12 @@ from typing import Any
 
 import ray
 
+from pipelines import outages
 from pipelines.storage.location import StorageUnavailable
 from pipelines.stream.dataset import warm_up
+from pipelines.train.follow import STORAGE_AWAY
 from pipelines.train.mailbox import Mailbox
-from pipelines.train.state import Failed
+from pipelines.train.state import Failed, Notice
 from pipelines.train.threads import Threads
 from yolo_core.errors import InputError, RunError
 
@@ -26,18 +28,22 @@ def work(config: dict[str, Any]) -> None:
     gc.freeze()
     gc.enable()
     mailbox: Mailbox = config["mailbox"]
+    outages.notify = lambda text: mailbox.post(Notice(text))
     trainer = None
     try:
         trainer = Trainer(ray.get(config["assignment"]), Ranks.join(), mailbox, threads)
         trainer.run()
     except Exception as raised:
         error = raised.cause if isinstance(raised, ray.exceptions.RayTaskError) else raised
-        if isinstance(error, StorageUnavailable | ray.exceptions.RayError):
-            raise  # Says nothing about the job, however often it happens at one step.
+        # These two say nothing about the job, however often they happen at one step.
+        if isinstance(error, StorageUnavailable):
+            raise StorageUnavailable(f"{STORAGE_AWAY}. {error}") from None
+        if isinstance(error, ray.exceptions.RayError):
+            raise
         if isinstance(error, torch.OutOfMemoryError):
             error = InputError("The GPU ran out of memory. Use a smaller batch size or image size, or more workers.")
         final = error if isinstance(error, InputError | RunError) else None
-        kind = InputError if isinstance(final, InputError) else RunError
+        kind = InputError if isinstance(final, InputError) else outages.Outage if outages.is_outage(final) else RunError
         step = trainer.progress.step if trainer else 0
         mailbox.post(Failed(step, f"{type(error).__name__}: {error}", final and kind(str(final))), wait=True)
         if final is None:

@@ -7,9 +7,12 @@ from typer.testing import CliRunner
 
 from pipelines.cli.retrain import app
 from pipelines.config.job import Job
+from pipelines.ingest.api import ingest
 from pipelines.register.api import rollback
 from pipelines.retrain import api
 from pipelines.retrain.api import retrain
+from pipelines.storage.location import StorageUnavailable
+from pipelines.storage.roots import home
 from pipelines.tracking import client
 from pipelines.training import TrainResult
 from yolo_core.errors import RunError
@@ -194,3 +197,25 @@ def test_the_command_prints_the_outcome_and_fails_only_when_the_pass_does(loop, 
     assert run() == (1, "failed")
     loop.while_training = lambda: None
     assert run() == (0, "promoted")
+
+
+def test_an_outage_does_not_count_against_a_snapshot(loop):
+    loop.while_training = failing_with(StorageUnavailable("S3 is away."))
+    assert loop(max_attempts=1).outcome == "failed"
+    loop.deliver(train=[8])
+    loop.while_training = lambda: None
+    assert loop(max_attempts=1).outcome == "promoted"
+    assert loop.trained[0] == loop.trained[1]
+
+
+def test_a_damaged_snapshot_stops_passes_only_if_it_is_the_champions_and_the_advice_mends_that(loop, studio):
+    first = loop()
+    loop.deliver(train=[8])
+    rejected = loop()
+    for outcome in (first, rejected):
+        (home() / f"snapshots/{outcome.snapshot}/manifest.json").write(b"{")
+    loop.deliver(train=[9])
+    reason = loop().reason
+    assert all(part in reason for part in (f"models:/{studio.name}/1", "manifest.json is damaged", "rayolo ingest"))
+    ingest(studio.dataset())
+    assert loop().outcome == "rejected"

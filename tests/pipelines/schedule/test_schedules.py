@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from pipelines.config.job import Job
 from pipelines.jobs.records import Record
+from pipelines.schedule import server
 from pipelines.schedule.api import add_schedule, list_schedules, remove_schedule
 from pipelines.schedule.store import note_server_alive, read_schedule, schedule_file
 from pipelines.schedule.times import next_time
@@ -148,3 +149,17 @@ def test_a_damaged_schedule_hides_no_other_and_can_be_replaced(home, capsys, cha
     assert "cells.json" in capsys.readouterr().err
     add_schedule(JOB, "0 4 * * *", replace=True)
     assert [schedule.cron for schedule in list_schedules()] == ["0 4 * * *", "0 3 * * *"]
+
+
+def test_a_server_waits_for_a_bucket_that_is_away_at_its_start(bucket, gateway, monkeypatch):
+    def interrupt(now):
+        raise KeyboardInterrupt
+
+    monkeypatch.setenv("RAYOLO_HOME", bucket)
+    monkeypatch.setattr("pipelines.storage.s3_client.ATTEMPTS", 1)
+    monkeypatch.setattr(server, "Connection", lambda: None)
+    monkeypatch.setattr(server, "_show_life", lambda: None)
+    monkeypatch.setattr(server, "serve_once", interrupt)
+    gateway.refusal = lambda request: (503, "ServiceUnavailable")
+    with pytest.raises(KeyboardInterrupt):
+        server.serve()

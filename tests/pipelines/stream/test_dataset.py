@@ -1,10 +1,13 @@
 import shutil
+import socket
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from pipelines import outages
 from pipelines.ingest.api import ingest
+from pipelines.storage.location import StorageUnavailable
 from pipelines.stream import dataset
 from pipelines.stream.mosaic_worker import Feed
 from pipelines.stream.plan import EpochOrder, Plan
@@ -57,3 +60,24 @@ def test_kept_pixels_give_the_same_batches_and_are_not_read_again(home, shapes):
     np.testing.assert_equal([vars(batch) for batch in feed.batches(1)], expected)
     shutil.rmtree(home / "shards")
     np.testing.assert_equal([vars(batch) for batch in feed.batches(1)], expected)
+
+
+def test_an_outage_is_reported_and_outlasted_but_not_for_ever(ray_session, home, shapes, monkeypatch):
+    feed = feed_of(shapes, keep_decoded=False)
+    expected = [vars(batch) for window in feed.plan.windows() for batch in feed.batches(window)][30:]
+    shards = (home / "shards").rename(home / "away")
+    (home / "shards").symlink_to("shards")  # A link to itself cannot be read, which is storage's fault.
+    said = []
+    monkeypatch.setattr(outages, "notify", said.append)
+    monkeypatch.setattr(outages, "RETRY_SECONDS", 0)
+    with monkeypatch.context() as patch, pytest.raises(StorageUnavailable):
+        patch.setattr(outages, "PATIENCE_SECONDS", 0)
+        next(dataset.stream_batches(feed, 30, tasks=1))
+    assert f"on {socket.gethostname()} cannot read images. {home}/shards" in said[0]
+
+    def come_back(text):
+        (home / "shards").unlink()
+        shards.rename(home / "shards")
+
+    monkeypatch.setattr(outages, "notify", come_back)
+    np.testing.assert_equal([vars(batch) for batch in dataset.stream_batches(feed, 30, tasks=1)], expected)

@@ -2,7 +2,8 @@
 
 import pytest
 
-from pipelines.train.follow import follow
+from pipelines.outages import Outage
+from pipelines.train.follow import STORAGE_AWAY, follow
 from pipelines.train.state import Ended, Failed, Progress, Restarting, Started
 from yolo_core.errors import InputError, RunError
 
@@ -37,3 +38,8 @@ def test_an_error_is_retried_once_and_not_when_it_repeats_at_the_same_step():
 def test_a_users_mistake_is_never_retried():
     with pytest.raises(InputError, match="out of memory"):
         outcome(started(0), Failed(0, "", InputError("out of memory")))
+
+
+def test_workers_that_storage_kept_from_starting_end_the_run_as_an_outage():
+    with pytest.raises(Outage):
+        outcome(*[Restarting(f"{STORAGE_AWAY}. s3://bucket: S3 failed 7 times in a row.")] * 3)
