@@ -1,5 +1,6 @@
 """`rayolo predict`."""
 
+import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -10,11 +11,14 @@ import pyarrow.compute
 
 from pipelines.cluster import import_ray
 from pipelines.cores import keep_torch_to_usable_cores
+from pipelines.outages import Outage, patiently
 from pipelines.predict import output as output_folder
+from pipelines.predict.access import GIVEN_UP
 from pipelines.predict.inputs import Item, find_items
 from pipelines.predict.worker import Settings, Worker, in_chunks
 from pipelines.progress import progress, say
 from pipelines.references import resolve_model
+from pipelines.storage.location import Location, StorageUnavailable
 from pipelines.storage.roots import locate
 from yolo_core.detections import PREDICTION, Thresholds
 from yolo_core.errors import InputError
@@ -81,7 +85,8 @@ def predict(
     With `output`, writes the predictions and annotated copies to that folder. `every` takes each
     nth frame of a video. With `max_detections` unset, the model's own limit holds. With `workers`
     unset, only large inputs use Ray; 1 never does.
-    A file that fails is listed in `problems` and does not stop the rest.
+    A file that fails is listed in `problems` and does not stop the rest. If S3 stays away,
+    raises RunError, which names the file that holds the rows found so far.
     """
     if format not in output_folder.FORMATS:
         raise InputError(f"There is no format {format!r}. Choose {' or '.join(output_folder.FORMATS)}.")
@@ -109,12 +114,24 @@ def predict(
         _say_if_full(table, network.config.max_detections)
     if folder is not None and pictures:
         _say_if_numbered(network.config.classes)
-    classes, file = network.config.classes, None
-    if folder is not None:
-        used = asdict(settings) | {"image_size": image_size or network.config.image_size}
-        description = {"model": resolved.name, "classes": classes, "settings": used}
-        file = str(output_folder.write_predictions(folder, format, table, description))
-    return PredictResult(resolved.name, classes, table, file)
+    used = asdict(settings) | {"image_size": image_size or network.config.image_size}
+    description = {"model": resolved.name, "classes": network.config.classes, "settings": used}
+    file = _keep(table, folder, lambda place: str(output_folder.write_predictions(place, format, table, description)))
+    return PredictResult(resolved.name, network.config.classes, table, file)
+
+
+def _keep(table: pa.Table, folder: Location | None, write: Callable[[Location], str]) -> str | None:
+    """Write the predictions, if they are wanted. After an outage they are kept on this machine whatever was asked."""
+    missed = table["error"].filter(pyarrow.compute.match_substring(table["error"], GIVEN_UP))
+    if len(missed):
+        cause = f"{len(missed):,} of the files were not finished: {missed[0]}"
+    else:
+        try:
+            return None if folder is None else patiently(lambda: write(folder))
+        except StorageUnavailable as error:
+            cause = str(error)
+    spare = folder if len(missed) and folder and folder.is_local else locate(tempfile.mkdtemp(prefix="rayolo-"))
+    raise Outage(f"{cause}\nWhat was found is in {write(spare)}.")
 
 
 def _say_if_full(table: pa.Table, limit: int) -> None:

@@ -5,6 +5,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,7 +46,7 @@ class Video(ExitStack):
 
     def frames(self) -> Iterator[Frame]:
         """Every `every`th frame. After the last one, raises InputError if the file is damaged."""
-        path = self._local_path()
+        path = self.local_path
         if not self._capture.open(str(path), cv2.CAP_FFMPEG):
             raise InputError("not a video that can be read: it is damaged, cut short or of an unknown kind")
         self._capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
@@ -76,12 +77,15 @@ class Video(ExitStack):
                 raise RunError(f"MPEG-4 cannot hold {size[0]}x{size[1]} pixels at {rate:g} frames a second")
         self._writer.write(cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR))
 
-    def save_copy(self, target: Location) -> None:
-        if self._writer.isOpened():
-            self._writer.release()
-            target.write((self._scratch / "copy.mp4").read_bytes())
+    def finish_copy(self) -> bytes | None:
+        """The annotated copy; None if it has no frames."""
+        if not self._writer.isOpened():
+            return None
+        self._writer.release()
+        return (self._scratch / "copy.mp4").read_bytes()
 
-    def _local_path(self) -> Path:
+    @cached_property
+    def local_path(self) -> Path:
         """A plain name in the scratch folder, since FFmpeg reads patterns into names such as `50%d.mp4`."""
         path = self._scratch / f"source{Path(self._source.name).suffix}"
         if self._source.is_local:

@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import groupby
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from pipelines.predict.access import Access
 from pipelines.predict.inputs import Item
 from pipelines.predict.records import Record, failed_record, found_record, to_table, uncopied_record
 from pipelines.predict.video import Frame, Video
@@ -60,6 +62,7 @@ class Worker:
     def __init__(self, network: Network, settings: Settings):
         self._detector = Detector(network, None, settings.image_size, settings.square, settings.fast)
         self._settings = settings
+        self._access = Access()
 
     def run(self, chunk: Sequence[Item]) -> Iterator[pa.Table]:
         """The chunk's rows, in order, a few at a time.
@@ -90,7 +93,8 @@ class Worker:
             if item.annotated is not None:
                 try:
                     # Decoding again is cheaper than keeping a chunk of full-size photos in memory.
-                    item.annotated.write(encode_jpeg(self._draw(decode_image(data), found)))
+                    copy = encode_jpeg(self._draw(decode_image(data), found))
+                    self._access(item.annotated, partial(item.annotated.write, copy))
                 except Exception as error:
                     record |= uncopied_record(item, error)
             return record
@@ -100,7 +104,7 @@ class Worker:
         return [records[item] for item in items]
 
     def _load(self, item: Item) -> tuple[bytes, Letterboxed]:
-        data = item.source.read()
+        data = self._access(item.source, item.source.read)
         return data, self._detector.prepare(data)
 
     def _detect_each(self, images: Sequence[Letterboxed]) -> Sequence[Detections | Exception]:
@@ -116,6 +120,7 @@ class Worker:
         failures = []
         with Video(item.source, self._settings.every) as video:
             try:
+                self._access(item.source, lambda: video.local_path)
                 for frames in _batches(video.frames()):
                     images = list(threads.map(self._detector.prepare, [frame.pixels for frame in frames]))
                     detections = self._detector.detect(images, self._settings.thresholds)
@@ -130,8 +135,8 @@ class Worker:
             except Exception as error:
                 failures.append(failed_record(item, error))
             try:
-                if item.annotated is not None:
-                    video.save_copy(item.annotated)
+                if item.annotated is not None and (copy := video.finish_copy()):
+                    self._access(item.annotated, partial(item.annotated.write, copy))
             except Exception as error:
                 failures.append(uncopied_record(item, error))
         yield failures

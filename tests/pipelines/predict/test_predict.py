@@ -10,6 +10,7 @@ import pyarrow.parquet
 import pytest
 from PIL import Image
 
+from pipelines import outages
 from pipelines.predict import worker
 from pipelines.predict.api import predict
 from pipelines.storage.local import LocalLocation
@@ -17,7 +18,7 @@ from pipelines.storage.roots import locate
 from yolo_core import detector
 from yolo_core.detections import Thresholds
 from yolo_core.detector import Detector
-from yolo_core.errors import InputError
+from yolo_core.errors import InputError, RunError
 from yolo_core.images import decode_image, image_size
 from yolo_core.weights.files import network_to_bytes
 
@@ -231,3 +232,55 @@ def test_the_command_needs_no_ray_or_mlflow_and_exits_2_after_a_bad_file(model, 
     assert imported & {"torch", "ray", "mlflow", "boto3"} == {"torch"}
     assert (done.returncode, json.loads(done.stdout)["images"]) == (2, 1)
     assert "bad.jpg: not a JPEG" in done.stderr
+
+
+@pytest.fixture
+def remote(photo, clip, bucket, gateway, monkeypatch):
+    """A prefix of 40 images and a video, behind the gateway, with no pause between tries."""
+    for number in range(40):
+        (locate(bucket) / f"in/{number:02}.jpg").write(photo(32, 32))
+    (locate(bucket) / "in/clip.avi").write(clip)
+    monkeypatch.setattr("pipelines.storage.s3_client.ATTEMPTS", 1)
+    monkeypatch.setattr(outages, "RETRY_SECONDS", 0)
+    return f"{bucket}/in"
+
+
+def test_passing_outages_cost_no_file_and_a_file_that_alone_is_refused_no_other(model, remote, bucket, gateway):
+    starts, left = {"in/03.jpg", "in/clip.avi", "annotated/35.jpg", "annotated/clip.mp4", "predictions.json"}, [0]
+
+    def refusal(request):
+        if request.command != "HEAD" and (start := next((s for s in starts if request.path.endswith(s)), None)):
+            starts.discard(start)
+            left[0] = 3
+        if left[0] > 0:
+            left[0] -= 1
+            return 503, "ServiceUnavailable"
+        return request.path.endswith("in/20.jpg") and (403, "AccessDenied")
+
+    gateway.refusal = refusal
+    result = predict(model, remote, f"{bucket}/out", every=10)
+    assert ([problem.partition(": ")[0] for problem in result.problems], starts) == ([f"{remote}/20.jpg"], set())
+    assert result.images == 39 + 2
+    assert len(list((locate(bucket) / "out/annotated").list())) == 39 + 1
+
+
+@pytest.mark.parametrize("output", ["bucket", "tmp_path", None])
+def test_a_lasting_outage_ends_it_soon_and_keeps_what_was_found(
+    model, remote, gateway, monkeypatch, request, tmp_path, output
+):
+    refused = []
+
+    def refusal(request):
+        if refused or request.path.endswith(tuple(f"in/{number}.jpg" for number in range(32, 40))):
+            refused.append(request.path)
+            return 503, "ServiceUnavailable"
+        return None
+
+    gateway.refusal = refusal
+    monkeypatch.setattr(outages, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    with pytest.raises(RunError, match="9 of the files were not finished") as raised:
+        predict(model, remote, output and f"{request.getfixturevalue(output)}/out")
+    rows = json.loads(locate(str(raised.value).rpartition(" is in ")[2][:-1]).read())["predictions"]
+    assert ["detections" in row for row in rows] == [True] * 32 + [False] * 9
+    assert not any("clip" in path for path in refused)

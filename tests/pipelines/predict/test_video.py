@@ -84,5 +84,5 @@ def test_a_video_wider_than_mpeg4_allows_gets_a_smaller_copy(tmp_path):
     with Video(locate(tmp_path / "wide.avi"), 1) as video:
         for frame in video.frames():
             video.append(frame.pixels)
-        video.save_copy(locate(tmp_path / "copy.mp4"))
+        (tmp_path / "copy.mp4").write_bytes(video.finish_copy())
     assert cv2.VideoCapture(str(tmp_path / "copy.mp4")).read()[1].shape[1] == 8190
