@@ -79,4 +79,6 @@ def _source(resolved: ResolvedModel) -> dict[str, Any]:
     if version is None:
         return {"from": PurePosixPath(resolved.name).name}
     tags = {name: version.tags[f"rayolo.{name}"] for name in _SHARED_TAGS if f"rayolo.{name}" in version.tags}
+    if "parent" in tags and not tags["parent"].startswith("models:/"):
+        tags["parent"] = PurePosixPath(tags["parent"]).name
     return {"from": version.uri, "run": version.run_id, **tags}

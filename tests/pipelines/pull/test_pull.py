@@ -176,3 +176,10 @@ def test_the_export_check_notices_a_difference(exported, lively_network):
 
 def test_the_export_holds_no_local_paths(exported):
     assert b"yolo_core/" not in (exported / "model.onnx").read_bytes()
+
+
+def test_a_pulled_folder_names_the_file_that_its_run_started_from_but_not_its_place(studio, tmp_path):
+    studio.submit(studio.dataset(), studio.weights(), parent="s3://private-bucket/weights/yolov5n.pt")
+    pull(studio.name, tmp_path / "model")
+    assert json.loads((tmp_path / "model/manifest.json").read_text())["source"]["parent"] == "yolov5n.pt"
+    assert "private-bucket" not in (tmp_path / "model/README.md").read_text()
