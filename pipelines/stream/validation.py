@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipelines.ingest.split import Split
+from pipelines.outages import patiently
 from yolo_core.detections import VALIDATION, Detections, detection_limit
 from yolo_core.metrics import Truth
 
@@ -67,7 +68,7 @@ class ValidationImages:
             def load(chunk: int) -> list["Letterboxed"]:
                 if chunk in self._cache:
                     return self._cache[chunk]
-                files = self._split.read(self._chunks[chunk])
+                files = patiently(lambda: self._split.read(self._chunks[chunk]))
                 images = list(decoders.map(detector.prepare, files))
                 size = sum(image.pixels.nbytes for image in images)
                 if self._cached_bytes + size <= self._cache_bytes:

@@ -110,7 +110,7 @@ class CheckpointWriter:
                     raise RunError(
                         f"No checkpoint could be written for {PATIENCE_SECONDS} s: {self._fault} "
                         "Mend that and run the same command to resume."
-                    )
+                    ) from self._fault
                 self._notify(f"Waiting for storage to take the last checkpoint. {self._fault or ''}".rstrip())
 
     def _work(self) -> None:

@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pipelines.lease import is_held
+from pipelines.outages import Patience
 from pipelines.progress import say
+from pipelines.storage.location import StorageUnavailable
 from pipelines.storage.roots import home, locate
 from pipelines.tracking import client, describe_failure, experiment_id, redact, refusal_in, run_artifacts, tracking_uri
 from pipelines.tracking.failures import StoreAway
@@ -88,9 +90,12 @@ class Tracker:
         self._queue.extend([self._send_rows, lambda: self._set_status(status), done.set])
         self._wake.set()
         # A store that is only slow is waited for; patience is for one that fails.
+        for_storage = Patience()
         try:
             while not done.wait(patience_seconds):
-                if fault := self._fault:
+                if isinstance(fault := self._fault, StorageUnavailable) and status == "FINISHED":
+                    for_storage.wait_after(fault)
+                elif fault:
                     raise RunError(_describe(fault))
                 reach(tracking_uri(), patience_seconds)  # A database that hangs fails no call.
         except InputError as error:

@@ -7,6 +7,7 @@ import time
 import ray.train
 import torch
 
+from pipelines.outages import patiently
 from pipelines.train.checkpoints import Checkpoint, CheckpointWriter, newest_checkpoint
 from pipelines.train.mailbox import Mailbox
 from pipelines.train.meter import Meter
@@ -34,7 +35,8 @@ class Diverged(RunError):
 class Trainer:
     def __init__(self, assignment: Assignment, ranks: Ranks, mailbox: Mailbox, threads: Threads) -> None:
         self.assignment, self.job, self.ranks, self.mailbox = assignment, assignment.job, ranks, mailbox
-        saved = ranks.from_first(newest_checkpoint(assignment.folder, self._notify) if ranks.rank == 0 else None)
+        saved = patiently(lambda: newest_checkpoint(assignment.folder, self._notify)) if ranks.rank == 0 else None
+        saved = ranks.from_first(saved)
         network = starting_network(assignment, saved)
         self.progress = saved.progress if saved else fresh_progress(assignment, network, ranks)
         self.threads = threads

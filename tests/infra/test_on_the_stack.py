@@ -94,6 +94,8 @@ def test_missed_times_make_one_pass_which_outlives_its_driver(drill):
     assert not serve_once(later)
     (schedule,) = list_schedules()
     (driver,) = wait_for(lambda: faults.processes(drill.stack, "pipelines retrain --job", ("head",)), "the pass", 0.03)
+    # Ray gives a job one thread, which the gate must not be held to.
+    assert [each.environ().get("OMP_NUM_THREADS") for each in (driver.parent(), driver)] == ["1", None]
     driver.kill()
 
     def ended():

@@ -4,12 +4,14 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
+from pipelines import outages
 from pipelines.cli.models import app
 from pipelines.evaluate.api import detect_split, evaluate
 from pipelines.evaluate.pictures import evaluation_files
 from pipelines.ingest.api import ingest
 from pipelines.ingest.split import Split
 from pipelines.register.versions import register_run
+from pipelines.storage.location import StorageUnavailable
 from pipelines.stream import validation
 from pipelines.stream.validation import ValidationImages, truths
 from pipelines.tracking import client
@@ -107,3 +109,16 @@ def test_official_weights_score_on_coco_what_yolov5_itself_scores(studio, real_d
     result = evaluate(real_data / "yolov5n/yolov5n.pt", real_data / "coco-val129", image_size=640, square=True)
     assert result.images == 129
     assert result.ap == pytest.approx(0.3153, abs=0.005)
+
+
+def test_scoring_waits_for_storage_that_is_away(studio, teacher, monkeypatch):
+    split, read, faults = ingest(studio.dataset()).split("val"), Split.read, [StorageUnavailable("Away.")] * 2
+
+    def read_after_faults(*arguments):
+        if faults:
+            raise faults.pop()
+        return read(*arguments)
+
+    monkeypatch.setattr(outages, "RETRY_SECONDS", 0)
+    monkeypatch.setattr(Split, "read", read_after_faults)
+    assert (len(detect_split(Detector.load(teacher), split, "")), faults) == (16, [])

@@ -32,13 +32,14 @@ class Mailbox(list):
 def fit(home, monkeypatch):
     monkeypatch.setattr(trainer_module, "SECONDS_BETWEEN_PREEMPTION_CHECKS", math.inf)
 
-    def fit(source, **settings):
+    def fit(source, decide_every=1, **settings):
         job = Job(**{"name": "fit", "source": source, "resources": {"threads": 1}, **settings})
         snapshot, parent = ingest(job.source, job.data), job.weights and resolve_model(job.weights)
         folder = RunFolder(RunFolder.of(job, snapshot.id, parent and parent.data, None).location / str(len(done)))
         done.append(
             Trainer(assign(job, snapshot, folder, parent), Ranks(0, 1, torch.device("cpu"), 1), Mailbox(), Threads())
         )
+        done[-1].decide_every = decide_every
         done[-1].run()
         return done[-1]
 
@@ -78,6 +79,12 @@ def test_a_batch_whose_loss_is_not_finite_is_as_if_it_had_been_left_out(fit, sha
     assert (saved.newest.network, saved.newest.average) == (without.newest.network, without.newest.average)
     assert any("Going back to step 8" in event.text for event in saved.mailbox if isinstance(event, Notice))
     assert all(math.isfinite(value) for row in saved.progress.history for value in row.values())
+
+
+def test_where_losses_are_read_only_now_and_then_all_since_the_last_reading_are_passed_over(fit, shapes, monkeypatch):
+    at_steps(monkeypatch, {5}, with_nan_pixels)
+    saved = fit(shapes, decide_every=4, image_size=64, epochs=3, validation={"every_epochs": 3})
+    assert (saved.progress.passed_over, saved.progress.finished, saved.step.is_finite()) == ([[4, 8]], True, True)
 
 
 def test_an_update_that_spoils_the_weights_is_passed_over_too(fit, shapes, monkeypatch):
