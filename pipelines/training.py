@@ -83,7 +83,7 @@ def train(
             tracker.log_params(settings)
             tracker.log_files("dataset", lambda: {**snapshot.report_files(), "mosaic.jpg": mosaic_picture(assignment)})
             if result is None:
-                say("Starting Ray and the workers.")
+                say("\n".join([*notes, "Starting Ray and the workers."]))  # While the data can still be mended.
                 ray_connection.enter_context(connected())
                 progress = _fit(assignment, tracker, lease_lost)
             else:

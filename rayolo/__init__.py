@@ -3,6 +3,9 @@
 from importlib import import_module
 from typing import Any
 
+# Each registered model has a copy of it, which MLflow would otherwise put in its place for the whole process.
+import yolo_core  # noqa: F401
+
 _NAMES = {
     "pipelines.config.job": ["Job"],
     "pipelines.config.loading": ["load_job"],

@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import sys
 import threading
 import uuid
 from http.server import BaseHTTPRequestHandler, HTTPServer, ThreadingHTTPServer
@@ -215,3 +216,9 @@ def webhook(monkeypatch):
         monkeypatch.setenv("HOOK", f"http://127.0.0.1:{server.server_port}/secret-token")
         yield server
         server.shutdown()
+
+
+@pytest.fixture(autouse=True)
+def own_import_path(monkeypatch):
+    """MLflow puts the code of each model that it loads first on the path, where later tests would find it."""
+    monkeypatch.setattr(sys, "path", list(sys.path))

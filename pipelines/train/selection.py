@@ -24,9 +24,10 @@ class Selection:
         start, progress = self._assignment.start, self._progress
         if start is None or progress.start_ap is not None:
             return
-        per_class = self._offer(load_network(start.weights, "the starting weights"), step=0).per_class
+        scores = self._offer(load_network(start.weights, "the starting weights"), step=0)
         # A new class's fresh outputs earn a little AP by chance, which is not the starting weights' own.
-        progress.start_ap = sum(each.ap for name, each in per_class.items() if name in start.classes) / len(per_class)
+        by_chance = sum(each.ap for name, each in scores.per_class.items() if name not in start.classes)
+        progress.start_ap = max(0.0, scores.ap - by_chance / len(scores.per_class))
 
     def validate(self, average: Network) -> Row:
         """Score the averaged weights at this step, and stop the run if its patience is used up."""

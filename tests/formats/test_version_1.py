@@ -67,6 +67,16 @@ def test_the_pulled_model_finds_what_it_found(stored):
     assert rayolo.predict(stored / "pulled", stored / IMAGE, max_detections=3).counts == {"triangle": 2, "circle": 1}
 
 
+def test_loading_the_champion_through_mlflow_leaves_rayolo_its_own_code(stored):
+    rayolo.list_models()
+    program = (
+        f"import mlflow, rayolo; mlflow.set_tracking_uri('sqlite:///{stored}/home/mlflow.db'); "
+        "mlflow.pyfunc.load_model('models:/shapes@champion'); "
+        "print(rayolo.evaluate('shapes', 'shapes').images)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], cwd=stored, text=True) == "2\n"
+
+
 def test_the_champion_predicts_through_mlflow_and_pulls_as_it_did(stored, tmp_path):
     import mlflow
 

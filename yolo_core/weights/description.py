@@ -11,10 +11,15 @@ FORMAT_VERSION = 2
 HEADER_START = 8
 # One key, because safetensors writes several in a random order, and equal models should be equal files.
 _METADATA_KEY = "rayolo.model"
+_ADDED_IN_VERSION_2 = {"max_detections": DEFAULT_MAX_DETECTIONS, "scores_lone_class": False}
 
 
 def metadata_of(config: ModelConfig) -> dict[str, str]:
-    return {_METADATA_KEY: json.dumps({"version": FORMAT_VERSION, **asdict(config)})}
+    """In the lowest version that can say it. A serving process keeps the code of the first model that it loaded."""
+    fields = {"version": FORMAT_VERSION, **asdict(config)}
+    if fields.items() >= _ADDED_IN_VERSION_2.items():
+        fields = {key: value for key, value in fields.items() if key not in _ADDED_IN_VERSION_2} | {"version": 1}
+    return {_METADATA_KEY: json.dumps(fields)}
 
 
 def read_config(data: bytes) -> ModelConfig:
@@ -32,6 +37,7 @@ def read_config(data: bytes) -> ModelConfig:
                 f"its format is version {stored['version']}, and this rayolo reads up to {FORMAT_VERSION}. "
                 "Upgrade rayolo."
             )
+        stored |= _ADDED_IN_VERSION_2 if stored["version"] == 1 else {}
         return ModelConfig(
             preset=stored["preset"],
             classes=tuple(stored["classes"]),
@@ -39,8 +45,8 @@ def read_config(data: bytes) -> ModelConfig:
             anchors=as_anchors(stored["anchors"]),
             centre_scales=tuple(stored["centre_scales"]),
             size_decoding=stored["size_decoding"],
-            max_detections=stored["max_detections"] if stored["version"] > 1 else DEFAULT_MAX_DETECTIONS,
-            scores_lone_class=stored["version"] > 1 and bool(stored["scores_lone_class"]),
+            max_detections=stored["max_detections"],
+            scores_lone_class=bool(stored["scores_lone_class"]),
         )
     except (KeyError, TypeError, ValueError, RecursionError) as error:
         raise InputError(f"the description of its model is damaged ({error!r}).") from error

@@ -1,5 +1,6 @@
 """Retraining with nothing replaced."""
 
+import json
 import shutil
 
 import pytest
@@ -46,8 +47,10 @@ def test_a_replay_pass_improves_its_champion_and_a_fine_tune_scores_only_what_is
     # Five of these validation images are the first champion's training images.
     for file in source.glob("*/train/0000[0-4].*"):
         file.rename(file.parents[1] / f"val/old-{file.name}")
+    (source / "data.yaml").write_text(json.dumps({"names": [*before.classes, "unused"]}))
     tuned = train(Job(name="tuned", source=source, weights="shapes", image_size=96, epochs=1))
     assert tuned.start_ap == pytest.approx(second.ap, abs=1e-3)
     assert tuned.ap >= tuned.start_ap
+    assert any("no training boxes and are not scored: unused" in note for note in tuned.notes)
     scored = evaluate(tuned.model_uri, source)
     assert (scored.images, scored.left_out, scored.ap) == (32, 5, pytest.approx(tuned.ap, abs=1e-6))

@@ -49,6 +49,12 @@ def test_version_1_metadata_is_read(network):
     assert load_network(file_of(network.state_dict()), "model").config == expected
 
 
+def test_a_model_that_version_1_can_describe_is_written_as_that(network):
+    data = network_to_bytes(load_network(file_of(network.state_dict()), "model"))
+    header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
+    assert json.loads(header["__metadata__"]["rayolo.model"]) == VERSION_1
+
+
 def test_version_2_metadata_is_read_and_written(network):
     data = network_to_bytes(load_network(file_of(network.state_dict(), **VERSION_2), "model"))
     header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
