@@ -65,7 +65,7 @@ def drill(stack: Stack, dataset: Path, weights: Path, settings: dict[str, int]) 
 
     deliver(source, "train", [photo for photo in train[: len(train) // 2] if not photo.shows(NEW_CLASS)], old_names)
     deliver(source, "valid", [photo for photo in val if not photo.shows(NEW_CLASS)], old_names)
-    rayolo("schedule", "add", "--job", str(job), "--cron", "*/5 * * * * *")
+    rayolo("schedule", "add", "--job", str(job), "--cron", "* * * * *")
     passes.expect("the first part", "promoted", champion=1, versions=1)
     passes.expect("no change", "no-new-data", champion=1, versions=1)
 

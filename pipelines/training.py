@@ -9,8 +9,9 @@ from typing import Any
 
 from pipelines.cluster import connected, import_ray
 from pipelines.code_version import code_version
+from pipelines.config.gate import GateSettings
 from pipelines.config.job import Job
-from pipelines.evaluate.caveats import caveats
+from pipelines.evaluate.caveats import caveats, listed
 from pipelines.ingest.api import ingest
 from pipelines.ingest.snapshot import Snapshot
 from pipelines.lease import lease
@@ -93,7 +94,7 @@ def train(
         say("Registering the model, and putting it through the gate.")
         number, verdict = patiently(lambda: _register(job, tracker.run_id))
     if progress.start_ap is not None and progress.best_step == 0:
-        notes.insert(0, "Training did not beat the starting weights, so they are what is registered.")
+        notes.insert(0, _why_unchanged(progress, assignment.val.box_counts(snapshot.classes), job.gate))
     return TrainResult(
         run_id=tracker.run_id,
         model_uri=f"models:/{job.name}/{number}",
@@ -107,6 +108,17 @@ def train(
         start_ap=progress.start_ap,
         notes=notes,
     )
+
+
+def _why_unchanged(progress: Progress, boxes: dict[str, int], limits: GateSettings) -> str:
+    """The gate sees only the starting weights then, so the classes that training harmed are named here."""
+    fallen = [
+        f"{name} ({before:.3f} to {after:.3f})"
+        for name, after in progress.last_class_ap.items()
+        if boxes[name] >= limits.min_boxes and (before := progress.start_class_ap[name]) - after > limits.max_class_drop
+    ]
+    harm = f" It lowered AP for {listed(fallen)}, so check their labels." if fallen else ""
+    return f"Training did not beat the starting weights, so they are what is registered.{harm}"
 
 
 def _begin(folder: RunFolder, job: Job, snapshot: Snapshot) -> str:

@@ -79,7 +79,7 @@ def _one_pass(job: Job, held: Lease) -> Outcome:
         raise
     verdict = result.verdict
     patiently(lambda: record(replace(attempt, status=verdict.outcome, settings=deciding_settings(job))))
-    reason = f"{job.name}/{result.version}: {verdict.reason}"
+    reason = " ".join([f"{job.name}/{result.version}: {verdict.reason}", *result.notes])
     return Outcome(verdict.outcome, reason, attempt.snapshot, result.run_id, result.model_uri, result.ap)
 
 

@@ -26,19 +26,23 @@ class Selection:
             return
         scores = self._offer(load_network(start.weights, "the starting weights"), step=0)
         # A new class's fresh outputs earn a little AP by chance, which is not the starting weights' own.
-        by_chance = sum(each.ap for name, each in scores.per_class.items() if name not in start.classes)
+        progress.start_class_ap = {name: each.ap for name, each in scores.per_class.items()}
+        by_chance = sum(ap for name, ap in progress.start_class_ap.items() if name not in start.classes)
         progress.start_ap = max(0.0, scores.ap - by_chance / len(scores.per_class))
 
     def validate(self, average: Network) -> Row:
         """Score the averaged weights at this step, and stop the run if its patience is used up."""
         progress, patience = self._progress, self._assignment.job.validation.patience
         scores = self._offer(average, progress.step)
+        progress.last_class_ap = {name: each.ap for name, each in scores.per_class.items()}
         # Patience counts from the run's own peak, since a fine-tune may dip below its start before it passes it.
         earlier = [(row["val/ap"], -row["step"]) for row in progress.history if "val/ap" in row]
         peak_ap, before_peak = max([*earlier, (scores.ap, -progress.step)])
         stale_epochs = (progress.step + before_peak) * progress.batch_size / self._assignment.order.size
         progress.stopped_early = patience is not None and stale_epochs >= patience and not progress.finished
-        if progress.finished and (progress.start_ap or 0) > CLOSE_TO_START * peak_ap:
+        # A replay of old images keeps what was known by itself, and a blend could slip a bad delivery past the gate.
+        replays = self._assignment.order.replayed.any()
+        if progress.finished and not replays and (progress.start_ap or 0) > CLOSE_TO_START * peak_ap:
             self._offer_blends(average)
         return {"val/ap": scores.ap, "val/ap50": scores.ap50}
 

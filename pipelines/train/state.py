@@ -65,6 +65,9 @@ class Progress:
     seconds: dict[str, float] = field(default_factory=dict)
     history: list[Row] = field(default_factory=list)
     start_ap: float | None = None
+    start_class_ap: dict[str, float] = field(default_factory=dict)
+    last_class_ap: dict[str, float] = field(default_factory=dict)
+    """Each class's AP at the latest validation."""
     passed_over: list[list[int]] = field(default_factory=list)
     """The start and stop of each range of steps that is not trained on, because the loss was not finite there."""
 

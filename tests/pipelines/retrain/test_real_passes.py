@@ -1,6 +1,7 @@
 """Retraining with nothing replaced."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -28,7 +29,14 @@ def test_a_replay_pass_improves_its_champion_and_a_fine_tune_scores_only_what_is
     for folder, dropped in ((source, range(96, 160)), (everything, range(96))):
         for file in (file for number in dropped for file in folder.glob(f"*/train/{number:05}.*")):
             file.unlink()
-    job = Job(name="shapes", source=source, image_size=96, epochs=15, retrain={"epochs": 6}, gate={"resamples": 20})
+    job = Job(
+        name="shapes",
+        source=source,
+        image_size=96,
+        epochs=15,
+        retrain={"epochs": 6},
+        gate={"resamples": 20, "min_boxes": 10},
+    )
     first = retrain(job)
     assert first.outcome == "promoted"
     # Boxes so flat that no anchor covers them.
@@ -43,6 +51,16 @@ def test_a_replay_pass_improves_its_champion_and_a_fine_tune_scores_only_what_is
     assert run.data.metrics["start_ap"] == pytest.approx(first.ap, abs=1e-3)
     assert (second.outcome, second.ap > first.ap) == ("promoted", True)
     assert find_version(second.model_uri).tags["rayolo.parent_run"] == first.run_id
+
+    # A delivery that swaps two classes harms both, and the outcome says so.
+    labels = {file: file.read_text() for file in source.glob("labels/train/*.txt")}
+    for file, text in labels.items():
+        file.write_text(re.sub("(?m)^[12]", lambda number: str(3 - int(number[0])), text))
+    bad = retrain(job)
+    assert (bad.outcome, bad.ap) == ("rejected", pytest.approx(second.ap, abs=1e-3))
+    assert all(f"{name} (0." in bad.reason for name in before.classes[1:])
+    for file, text in labels.items():
+        file.write_text(text)
 
     # Five of these validation images are the first champion's training images.
     for file in source.glob("*/train/0000[0-4].*"):
