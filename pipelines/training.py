@@ -112,10 +112,11 @@ def train(
 
 def _why_unchanged(progress: Progress, boxes: dict[str, int], limits: GateSettings) -> str:
     """The gate sees only the starting weights then, so the classes that training harmed are named here."""
+    before = progress.start_class_ap
     fallen = [
-        f"{name} ({before:.3f} to {after:.3f})"
+        f"{name} ({before[name]:.3f} to {after:.3f})"
         for name, after in progress.last_class_ap.items()
-        if boxes[name] >= limits.min_boxes and (before := progress.start_class_ap[name]) - after > limits.max_class_drop
+        if boxes[name] >= limits.min_boxes and before.get(name, 0) - after > limits.max_class_drop
     ]
     harm = f" It lowered AP for {listed(fallen)}, so check their labels." if fallen else ""
     return f"Training did not beat the starting weights, so they are what is registered.{harm}"

@@ -25,8 +25,8 @@ class Selection:
         if start is None or progress.start_ap is not None:
             return
         scores = self._offer(load_network(start.weights, "the starting weights"), step=0)
-        # A new class's fresh outputs earn a little AP by chance, which is not the starting weights' own.
         progress.start_class_ap = {name: each.ap for name, each in scores.per_class.items()}
+        # A new class's fresh outputs earn a little AP by chance, which is not the starting weights' own.
         by_chance = sum(ap for name, ap in progress.start_class_ap.items() if name not in start.classes)
         progress.start_ap = max(0.0, scores.ap - by_chance / len(scores.per_class))
 
