@@ -11,7 +11,7 @@ from pipelines.cluster import connected, import_ray
 from pipelines.code_version import code_version
 from pipelines.config.gate import GateSettings
 from pipelines.config.job import Job
-from pipelines.evaluate.caveats import caveats, listed
+from pipelines.evaluate.caveats import caveats
 from pipelines.ingest.api import ingest
 from pipelines.ingest.snapshot import Snapshot
 from pipelines.lease import lease
@@ -19,7 +19,8 @@ from pipelines.lineage import PARENT_RUN_TAG, RUN_TAG, origin_of
 from pipelines.outages import Outage, patiently
 from pipelines.progress import say
 from pipelines.references import ResolvedModel, resolve_model
-from pipelines.register.verdicts import Verdict
+from pipelines.register.rules import fallen_classes
+from pipelines.register.verdicts import ClassComparison, Verdict
 from pipelines.tracking import check_store
 from pipelines.train.assignment import Replay, assign, mosaic_picture
 from pipelines.train.folder import RunFolder
@@ -112,13 +113,11 @@ def train(
 
 def _why_unchanged(progress: Progress, boxes: dict[str, int], limits: GateSettings) -> str:
     """The gate sees only the starting weights then, so the classes that training harmed are named here."""
-    before = progress.start_class_ap
-    fallen = [
-        f"{name} ({before[name]:.3f} to {after:.3f})"
+    rows = [
+        ClassComparison(name, boxes[name], progress.start_class_ap.get(name), after)
         for name, after in progress.last_class_ap.items()
-        if boxes[name] >= limits.min_boxes and before.get(name, 0) - after > limits.max_class_drop
     ]
-    harm = f" It lowered AP for {listed(fallen)}, so check their labels." if fallen else ""
+    harm = f" It lowered AP for {fallen}, so check their labels." if (fallen := fallen_classes(rows, limits)) else ""
     return f"Training did not beat the starting weights, so they are what is registered.{harm}"
 
 

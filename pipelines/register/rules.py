@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from pipelines.config.gate import GateSettings
 from pipelines.evaluate.caveats import listed
-from pipelines.register.verdicts import Comparison
+from pipelines.register.verdicts import ClassComparison, Comparison
 
 _ON_EARLIER = "On the champion's own snapshot, with its labels as they were"
 BY_HAND = "If that is intended, use `rayolo models promote`."
@@ -16,10 +16,10 @@ def decide(
     """Whether to promote, and why. `lost` is the classes that only the champion was trained on."""
     if lost:
         return False, f"It was not trained on {listed(lost)}, which the champion was. {BY_HAND}"
-    if fallen := _fallen_classes(current, settings):
+    if fallen := fallen_classes(current.classes, settings):
         return False, f"AP fell by more than {settings.max_class_drop} for {fallen}."
     if earlier:
-        fallen = _fallen_classes(earlier, settings)
+        fallen = fallen_classes(earlier.classes, settings)
         if fallen or earlier.gain < -settings.tolerance:
             cause = f"AP fell for {fallen}" if fallen else f"AP fell {_change(earlier)}"
             return False, f"{_ON_EARLIER}, {cause}. The new labels may be wrong. {BY_HAND}"
@@ -32,11 +32,12 @@ def decide(
     return False, f"AP on the shared classes went {_change(current)}, but must {needed}."
 
 
-def _fallen_classes(comparison: Comparison, settings: GateSettings) -> str:
+def fallen_classes(rows: Sequence[ClassComparison], settings: GateSettings) -> str:
+    """The classes whose AP fell by more than the gate allows, in words; empty if there are none."""
     return listed(
         [
             f"{row.name} ({row.champion_ap:.3f} to {row.challenger_ap:.3f})"
-            for row in comparison.classes
+            for row in rows
             if row.champion_ap is not None
             and row.boxes >= settings.min_boxes
             and row.champion_ap - row.challenger_ap > settings.max_class_drop
