@@ -16,7 +16,7 @@ lint: .venv/installed-for-tests
 	$(BIN)/lint-imports
 
 reference: .venv/installed
-	$(BIN)/python -m pipelines.cli.reference > docs/reference.md
+	$(BIN)/python -m rayolo.cli.reference > docs/reference.md
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from benchmarks import accuracy, stages
 from benchmarks.peers import ROOT, Peers, install
-from pipelines.allocator import ALLOCATOR
+from rayolo.runtime.allocator import ALLOCATOR
 
 PAGE = ROOT / "docs/performance.md"
 HEADER = "| work | rayolo | peers | outcome | target |\n|---|---|---|---|---|\n"

@@ -15,7 +15,7 @@ import numpy as np
 
 from benchmarks.data import pycocotools_ap, validation_files
 from benchmarks.stages import RAYOLO, TRAINING_SPLITS, Bench, Result
-from pipelines.ingest.api import ingest
+from rayolo.ingest.api import ingest
 from yolo_core.detections import VALIDATION
 from yolo_core.detector import Detector
 

@@ -8,9 +8,9 @@ import numpy as np
 import yaml
 
 from benchmarks.steps import drawn_samples
-from pipelines.ingest.snapshot import Snapshot
-from pipelines.ingest.split import Split
-from pipelines.stream.validation import truths
+from rayolo.datasets.snapshot import Snapshot
+from rayolo.datasets.split import Split
+from rayolo.stream.validation import truths
 
 DRAWN_CLASSES = 80
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import yaml
 
-from pipelines.storage.location import Location
+from rayolo.runtime.storage.location import Location
 
 
 @dataclass(frozen=True)

@@ -23,17 +23,17 @@ from unittest import mock
 
 from benchmarks.data import write_drawn_dataset
 from benchmarks.peers import Peers
-from pipelines.cluster import connected
-from pipelines.config.job import Job
-from pipelines.ingest.api import ingest
-from pipelines.train.assignment import assign
-from pipelines.train.folder import RunFolder
-from pipelines.train.meter import time_report
-from pipelines.train.state import Progress, Row, Stopped
+from rayolo.config.job import Job
+from rayolo.ingest.api import ingest
+from rayolo.runs.folder import Row, RunFolder
+from rayolo.runtime.cluster import connected
+from rayolo.train.assignment import assign
+from rayolo.train.meter import time_report
+from rayolo.train.state import Progress, Stopped
 
 
 def run(job: Job, on_rows: Callable[[list[Row]], None] = lambda rows: None) -> Progress:
-    from pipelines.train.launch import fit
+    from rayolo.train.launch import fit
 
     snapshot = ingest(job.source, job.data)
     assignment = assign(job, snapshot, RunFolder.of(job, snapshot.id, None, None))
@@ -44,8 +44,8 @@ def work_under_ddp(config: dict[str, Any]) -> None:
     """The worker, in a process group of its own even when it is alone."""
     from ray.train.torch import get_device
 
-    from pipelines.train.ranks import start_process_group
-    from pipelines.train.worker import work
+    from rayolo.train.ranks import start_process_group
+    from rayolo.train.worker import work
 
     start_process_group(0, 1, get_device())
     work(config)
@@ -63,7 +63,7 @@ def resume(data: Path, compiled: bool) -> None:
             os.kill(os.getpid(), signal.SIGINT)
         steps_seen.extend(row["step"] for row in rows)
 
-    with connected(), mock.patch("pipelines.train.launch.work", work_under_ddp):
+    with connected(), mock.patch("rayolo.train.launch.work", work_under_ddp):
         try:
             run(job, stop_once)
             sys.exit("The run ended before it could be stopped.")

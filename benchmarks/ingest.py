@@ -87,14 +87,14 @@ def coco(folder: Path, images: int, prepare: bool) -> None:
 
 def plan(folder: Path, images: int, prepare: bool) -> None:
     """Planning reads no image, so the index names shards that are not there."""
-    from pipelines.ingest.snapshot import write_snapshot
-    from pipelines.ingest.split import Split
-    from pipelines.storage.roots import home
+    from rayolo.datasets.snapshot import write_snapshot
+    from rayolo.datasets.split import Split
+    from rayolo.runtime.storage.roots import home
 
     random, boxes = np.random.default_rng(0), images * BOXES_PER_IMAGE
     places, corners = random.permutation(images).astype(np.int32), random.random((boxes, 2), np.float32) * 120
     split = Split(
-        looks=np.arange(images, dtype=np.uint64),
+        phashes=np.arange(images, dtype=np.uint64),
         root=home(),
         shard_names=np.array([b"%024x" % number for number in range(images // 512 + 1)]),
         hashes=np.sort(np.frombuffer(random.bytes(16 * images).hex().encode(), "S32")),
@@ -143,10 +143,10 @@ def proportional_memory(process: psutil.Process) -> int:
 
 
 def run_step(step: str, subject: str) -> None:
-    from pipelines.config.data import DataSettings
-    from pipelines.ingest.api import ingest
-    from pipelines.ingest.snapshot import open_snapshot
-    from pipelines.stream.plan import EpochOrder, Plan
+    from rayolo.config.data import DataSettings
+    from rayolo.datasets.snapshot import open_snapshot
+    from rayolo.ingest.api import ingest
+    from rayolo.stream.plan import EpochOrder, Plan
 
     started = time.perf_counter()
     if step == "ingest":

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.deliveries import argument_parser, class_names, deliver, read_photos
-from pipelines.storage.roots import locate
+from rayolo.runtime.storage.roots import locate
 
 # The full run has a name of its own, so it has no champion to beat, and it finds the images ingested already.
 COMMANDS = {"champion": ["retrain"], "retraining": ["retrain"], "full": ["train", "--name", "full"]}
@@ -30,7 +30,7 @@ def run_step(step: str, folder: Path, options: argparse.Namespace) -> dict[str, 
     settings = {"weights": str(options.weights.absolute()), "image_size": options.image_size, "epochs": options.epochs}
     job.write_text(json.dumps({"name": "aquarium", "source": "source", **settings}))
 
-    command = [sys.executable, "-m", "pipelines", *COMMANDS[step], "--job", str(job), "--json"]
+    command = [sys.executable, "-m", "rayolo", *COMMANDS[step], "--job", str(job), "--json"]
     start = time.monotonic()
     printed = subprocess.check_output(command, env={**os.environ, "RAYOLO_HOME": str(folder / "home")})
     return {**json.loads(printed), "images": len(train), "wall": time.monotonic() - start}

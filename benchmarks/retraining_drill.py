@@ -15,9 +15,9 @@ from typing import Any
 
 from benchmarks.deliveries import argument_parser, class_names, deliver, read_photos
 from infra.local_stack import BUCKET, Stack
-from pipelines.register.api import describe_version, model_history
-from pipelines.schedule.api import list_schedules
-from pipelines.storage.roots import locate
+from rayolo.registry.api import describe_version, model_history
+from rayolo.runtime.storage.roots import locate
+from rayolo.schedule.api import list_schedules
 
 NAME = "aquarium"
 NEW_CLASS = "penguin"
@@ -26,7 +26,7 @@ PASS_SECONDS = 400
 
 
 def rayolo(*arguments: str) -> Any:
-    return json.loads(subprocess.check_output([sys.executable, "-m", "pipelines", *arguments, "--json"]))
+    return json.loads(subprocess.check_output([sys.executable, "-m", "rayolo", *arguments, "--json"]))
 
 
 class Watcher:

@@ -20,16 +20,16 @@ from benchmarks.data import export, validation_files
 from benchmarks.peers import Peers
 from benchmarks.steps import drawn_batch, new_step, our_rate, peer_rate
 from benchmarks.timing import cpu_seconds
-from pipelines.cluster import connected
-from pipelines.ingest.api import ingest
-from pipelines.ingest.split import Split
-from pipelines.stream.mosaic_worker import Feed
-from pipelines.stream.plan import EpochOrder, Plan
+from rayolo.datasets.split import Split
+from rayolo.ingest.api import ingest
+from rayolo.runtime.cluster import connected
+from rayolo.stream.mosaic_worker import Feed
+from rayolo.stream.plan import EpochOrder, Plan
 from yolo_core.detector import Detector
 from yolo_core.precision import fast_dtype
 from yolo_core.recipe import Augmentation
 
-RAYOLO = [sys.executable, "-m", "pipelines"]
+RAYOLO = [sys.executable, "-m", "rayolo"]
 ROUNDS = 3
 TRAINING_SPLITS = {"bccd": ("trainval", "test"), "aquarium": ("train", "val")}
 
@@ -101,7 +101,7 @@ def stream(bench: Bench) -> Iterator[Result]:
 
 def _stream_rate(split: Split, cached: bool, server: set[psutil.Process]) -> float:
     """Over the middle of a stream, where as much has been made ahead at the end as at the start."""
-    from pipelines.stream.dataset import stream_batches
+    from rayolo.stream.dataset import stream_batches
 
     plan = Plan(EpochOrder.of(split.groups, 0), steps=320, batch_size=16, workers=1, plain_from=320)
     feed = Feed(split, plan, 0, 640, Augmentation(), keep_decoded=cached)
@@ -115,7 +115,7 @@ def _stream_rate(split: Split, cached: bool, server: set[psutil.Process]) -> flo
 
 
 def inference(bench: Bench) -> Iterator[Result]:
-    from pipelines.evaluate.api import evaluate
+    from rayolo.evaluate.api import evaluate
 
     weights, (split,) = bench.data / "yolov5n/yolov5n.pt", ingest(bench.data / "coco-val129").splits
     data = bench.peer_copy("coco-val129", split, split)

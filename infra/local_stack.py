@@ -149,7 +149,7 @@ class Stack:
             flags = f"--host={HOST} --port={ports['mlflow']} --workers=1 --backend-store-uri={store}".split()
             return [sys.executable, "-m", "mlflow", "server", *flags, f"--artifacts-destination=s3://{BUCKET}/mlflow"]
         if name == "scheduler":
-            return [sys.executable, "-m", "pipelines", "schedule", "serve"]
+            return [sys.executable, "-m", "rayolo", "schedule", "serve"]
         if name != "head":
             node = Path(__file__).with_name("loopback_node.py")
             arguments = [node, self.environment["RAY_ADDRESS"], name, self.node_cpus, self.ray_folder / name]

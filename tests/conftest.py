@@ -50,14 +50,14 @@ def home(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def shapes(tmp_path_factory):
-    from pipelines.demo import draw_shapes
+    from rayolo.demo import draw_shapes
 
     return draw_shapes(tmp_path_factory.mktemp("shapes"), train=64, val=16, size=(160, 120))
 
 
 @pytest.fixture(scope="module")
 def ray_session():
-    from pipelines.cluster import connected
+    from rayolo.runtime.cluster import connected
 
     with connected():
         yield

@@ -9,9 +9,9 @@ from contextlib import suppress
 import psutil
 
 from benchmarks.drill.run import Drill
-from pipelines.jobs.connection import Connection
-from pipelines.storage.roots import locate
-from pipelines.tracking import client
+from rayolo.jobs.connection import Connection
+from rayolo.registry.tracking.store import client
+from rayolo.runtime.storage.roots import locate
 
 LARGEST_FILE = 12 * 2**20  # a model's weights are searched; the checkpoints, which repeat them, are not
 

@@ -18,13 +18,13 @@ import safetensors.numpy
 import yaml
 
 from infra.local_stack import Stack
-from pipelines.demo import draw_shapes
-from pipelines.references import all_versions, version_weights
-from pipelines.storage.location import Entry
-from pipelines.storage.roots import home, locate
-from pipelines.tracking import client
-from pipelines.train.checkpoints import Checkpoint
-from pipelines.train.state import Row
+from rayolo.demo import draw_shapes
+from rayolo.registry.references import all_versions, version_weights
+from rayolo.registry.tracking.store import client
+from rayolo.runs.folder import Row
+from rayolo.runtime.storage.location import Entry
+from rayolo.runtime.storage.roots import home, locate
+from rayolo.train.checkpoints import Checkpoint
 
 Value = TypeVar("Value")
 
@@ -110,7 +110,7 @@ class Run:
 
     def command(self, *arguments: str) -> subprocess.Popen[bytes]:
         with self.log.open("ab") as log:
-            command = [sys.executable, "-X", "faulthandler", "-m", "pipelines", *arguments, "--json"]
+            command = [sys.executable, "-X", "faulthandler", "-m", "rayolo", *arguments, "--json"]
             self.drill.commands.append(subprocess.Popen(command, cwd=self.folder, stdout=subprocess.PIPE, stderr=log))
         return self.drill.commands[-1]
 

@@ -11,10 +11,10 @@ from benchmarks.drill import faults
 from benchmarks.drill.exposure import is_loopback, listeners
 from benchmarks.drill.faults import MOSAIC_WORKER, NODES, TRAINER, processes
 from benchmarks.drill.run import STEPS_PER_EPOCH, Drill, Run, expect, hash_arrays, variables, wait_for
-from pipelines.jobs.api import job_logs, list_jobs, stop_job
+from rayolo.jobs.api import job_logs, list_jobs, stop_job
 
 S3_AWAY_SECONDS, MLFLOW_AWAY_SECONDS, DISK_FULL_SECONDS, NOTICE_SECONDS = 60, 300, 15, 120
-DRIVER = "pipelines train --job"
+DRIVER = "rayolo train --job"
 
 
 def unbroken(drill: Drill) -> None:

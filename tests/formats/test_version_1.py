@@ -17,10 +17,10 @@ import pytest
 import torch
 
 import rayolo
-from pipelines.retrain.attempts import read_attempt
-from pipelines.train.checkpoints import newest_checkpoint
-from pipelines.train.folder import RunFolder
-from pipelines.train.preparation import restore
+from rayolo.retrain.attempts import read_attempt
+from rayolo.runs.folder import RunFolder
+from rayolo.train.checkpoints import newest_checkpoint
+from rayolo.train.preparation import restore
 from yolo_core.detections import Thresholds
 from yolo_core.recipe import RunShape
 from yolo_core.training.step import TrainingStep
@@ -92,7 +92,7 @@ def test_the_champion_predicts_through_mlflow_and_pulls_as_it_did(stored, tmp_pa
 )
 def test_commands_with_nothing_to_compute_import_neither_torch_nor_ray(stored, tmp_path, command):
     (tmp_path / "job.yaml").write_text(job(stored, seed=0).model_dump_json(exclude_unset=True))
-    arguments = [sys.executable, "-X", "importtime", "-m", "pipelines", *command.split()]
+    arguments = [sys.executable, "-X", "importtime", "-m", "rayolo", *command.split()]
     done = subprocess.run(arguments, cwd=tmp_path, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert imported & {"typer", "torch", "ray"} == {"typer"}
@@ -120,7 +120,7 @@ def test_the_snapshot_gains_perceptual_hashes_and_keeps_all_else(tmp_path, monke
     before = rayolo.open_snapshot(SNAPSHOT).split("train")
     assert rayolo.ingest(tmp_path / "shapes").id == SNAPSHOT
     after = rayolo.open_snapshot(SNAPSHOT).split("train")
-    assert not before.looks.any() and after.looks.all()
+    assert not before.phashes.any() and after.phashes.all()
     assert (after.boxes == before.boxes).all() and after.read(range(4)) == before.read(range(4))
     assert (after.groups == before.groups).all()
 

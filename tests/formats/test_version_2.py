@@ -1,6 +1,6 @@
 """Documents at format version 2. The samples are never to be made again.
 
-The model file's is in tests/yolo_core/weights/test_native.py, and the checkpoint's in tests/pipelines/train.
+The model file's is in tests/yolo_core/weights/test_native.py, and the checkpoint's in tests/rayolo/train.
 """
 
 import shutil
@@ -8,13 +8,13 @@ from pathlib import Path
 
 import pytest
 
-from pipelines.config.job import Job
-from pipelines.lineage import data_settings, origin_of
-from pipelines.references import ResolvedModel
-from pipelines.retrain.attempts import read_attempt
-from pipelines.storage.roots import locate
-from pipelines.train.folder import RunFolder
-from pipelines.train.state import Progress
+from rayolo.config.job import Job
+from rayolo.registry.lineage import data_settings, origin_of
+from rayolo.registry.references import ResolvedModel
+from rayolo.retrain.attempts import read_attempt
+from rayolo.runs.folder import RunFolder
+from rayolo.runtime.storage.roots import locate
+from rayolo.train.state import Progress
 
 SAMPLES = Path(__file__).with_name("version-2")
 

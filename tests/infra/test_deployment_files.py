@@ -186,7 +186,7 @@ def test_rays_autoscaler_reads_the_ray_cluster_and_finds_the_gpus_it_declares():
 
 
 def test_the_cron_jobs_job_file_loads(tmp_path):
-    from pipelines.config.loading import load_job
+    from rayolo.config.loading import load_job
 
     (tmp_path / "job.yaml").write_text(manifest("ConfigMap", "rayolo-retrain")["data"]["job.yaml"])
     assert load_job(tmp_path / "job.yaml", []).name == "aquarium"

@@ -13,12 +13,12 @@ from benchmarks.drill import faults, scenarios
 from benchmarks.drill.exposure import places_holding
 from benchmarks.drill.run import Drill, variables, wait_for
 from infra.local_stack import SERVICES, Stack
-from pipelines.config.job import Job
-from pipelines.jobs import api
-from pipelines.jobs.records import record_files
-from pipelines.schedule.api import add_schedule, list_schedules, remove_schedule
-from pipelines.schedule.server import serve_once
-from pipelines.storage.roots import locate
+from rayolo.config.job import Job
+from rayolo.jobs import api
+from rayolo.jobs.records import record_files
+from rayolo.runtime.storage.roots import locate
+from rayolo.schedule.api import add_schedule, list_schedules, remove_schedule
+from rayolo.schedule.server import serve_once
 
 pytestmark = pytest.mark.skipif(
     not (shutil.which("weed") and shutil.which("postgres")), reason="needs SeaweedFS and PostgreSQL on PATH"
@@ -52,7 +52,7 @@ def unbroken(drill):
 
 
 def rayolo(*arguments, **environment):
-    command = [sys.executable, "-m", "pipelines", *map(str, arguments)]
+    command = [sys.executable, "-m", "rayolo", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, env={**os.environ, **environment})
 
 
@@ -93,7 +93,7 @@ def test_missed_times_make_one_pass_which_outlives_its_driver(drill):
     later = now + timedelta(days=5)
     assert not serve_once(later)
     (schedule,) = list_schedules()
-    (driver,) = wait_for(lambda: faults.processes(drill.stack, "pipelines retrain --job", ("head",)), "the pass", 0.03)
+    (driver,) = wait_for(lambda: faults.processes(drill.stack, "rayolo retrain --job", ("head",)), "the pass", 0.03)
     # Ray gives a job one thread, which the gate must not be held to.
     assert [each.environ().get("OMP_NUM_THREADS") for each in (driver.parent(), driver)] == ["1", None]
     driver.kill()

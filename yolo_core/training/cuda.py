@@ -15,7 +15,7 @@ from yolo_core.training.transfer import DeviceBatch, padded_length, to_device
 USABLE_MEMORY = 0.7
 
 
-class Recorded:
+class CudaGraph:
     """A function of tensors, run as it is when their shapes are new, and from then on as a CUDA graph.
 
     It holds one graph at a time, since each keeps a whole step's memory.

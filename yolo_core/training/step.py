@@ -12,7 +12,7 @@ from yolo_core.errors import InputError
 from yolo_core.models.network import Network
 from yolo_core.precision import fast_dtype
 from yolo_core.recipe import LossSettings, OptimiserSettings, RunShape
-from yolo_core.training.cuda import Recorded
+from yolo_core.training.cuda import CudaGraph
 from yolo_core.training.loss import DetectionLoss
 from yolo_core.training.optimiser import Optimiser
 from yolo_core.training.schedule import make_schedule
@@ -77,8 +77,8 @@ class TrainingStep:
         self._update: Callable[..., Any] = self._apply_update
         if device.type == "cuda":
             torch.backends.cudnn.benchmark = compiled  # Trying every kernel takes 20 s, which only a long run repays.
-            self._backward = Recorded(self.backward) if alone else self.backward
-            self._update, self._last_step = Recorded(self._apply_update), torch.cuda.Event()
+            self._backward = CudaGraph(self.backward) if alone else self.backward
+            self._update, self._last_step = CudaGraph(self._apply_update), torch.cuda.Event()
 
     def __call__(self, batch: DeviceBatch, step: int) -> Tensor:
         """Train on `batch` as step number `step`. Returns this rank's share of the box, objectness and class loss."""

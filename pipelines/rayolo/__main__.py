@@ -1,0 +1,3 @@
+from rayolo.cli.app import main
+
+main()

@@ -1,0 +1,101 @@
+"""`rayolo ingest` and `rayolo snapshots`."""
+
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from rayolo.cli.options import SetOption
+from rayolo.cli.output import JsonFlag, emit, table
+
+app = typer.Typer()
+snapshots = typer.Typer(no_args_is_help=True, help="List, compare and free snapshots.")
+app.add_typer(snapshots, name="snapshots")
+
+_PATHS_SHOWN = 20
+
+
+@app.command()
+def ingest(
+    sources: Annotated[
+        list[str],
+        typer.Argument(metavar="SOURCE...", help="A folder, .zip, data YAML, .data or COCO .json; local or s3://."),
+    ],
+    overrides: SetOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Check datasets, merge them by class name, and store them as a snapshot."""
+    from rayolo.config.data import DataSettings
+    from rayolo.config.loading import load_section
+    from rayolo.ingest import api
+
+    snapshot = api.ingest(sources, load_section(DataSettings, "data", overrides or []))
+    folder, report = snapshot.store_report(), snapshot.report
+    details = report.document()
+    document = {
+        "snapshot": snapshot.id,
+        "classes": snapshot.classes,
+        "splits": snapshot.splits,
+        "problems": details["problems"],
+        "problem_counts": report.counts,
+        "details": details["splits"],
+        "report": str(folder),
+    }
+    ending = f"\nSnapshot {snapshot.id}\nAll problems: {folder / 'report.txt'}\nSamples: {folder / 'samples.jpg'}"
+    emit(as_json, document, report.text(), ending)
+
+
+@snapshots.command("list")
+def list_all(as_json: JsonFlag = False) -> None:
+    """List the snapshots, oldest first."""
+    from rayolo.datasets.gc import list_snapshots
+
+    found = [(snapshot, snapshot.report.sources) for snapshot in list_snapshots()]
+    documents = [
+        {"snapshot": s.id, "created": s.created, "classes": s.classes, "splits": s.splits, "sources": sources}
+        for s, sources in found
+    ]
+    lines = [
+        f"{s.id}  {s.created[:19]}Z  {len(s.classes)} classes  "
+        + ", ".join(f"{name} {counts['images']:,}" for name, counts in s.splits.items())
+        + f"  {' '.join(sources)}"
+        for s, sources in found
+    ]
+    emit(as_json, {"snapshots": documents}, *(lines or ["There are no snapshots."]))
+
+
+@snapshots.command()
+def diff(old: str, new: str, as_json: JsonFlag = False) -> None:
+    """Show the images that were added, removed or relabelled between two snapshots."""
+    from rayolo.datasets.diff import diff_snapshots
+    from rayolo.datasets.report import printable
+
+    found = diff_snapshots(old, new)
+    rows = [(name, len(c.added), len(c.removed), len(c.relabelled)) for name, c in found.splits.items()]
+    lines = []
+    for change, names in vars(found).items():
+        if isinstance(names, list):
+            lines += [f"{change.replace('_', ' ')}: {printable(name)}" for name in names[:_PATHS_SHOWN]]
+            if len(names) > _PATHS_SHOWN:
+                lines.append(f"and {len(names) - _PATHS_SHOWN:,} more; --json lists them all")
+    emit(as_json, asdict(found), table(("split", "added", "removed", "relabelled"), rows), *lines)
+
+
+@snapshots.command()
+def gc(
+    keep_hours: Annotated[float, typer.Option(help="Also keep whatever was ingested in this many hours.")] = 1.0,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be freed.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Free the snapshots and images that no run, and so no model, uses, and finished runs' checkpoints."""
+    from rayolo.datasets.gc import collect_garbage
+
+    result = collect_garbage(keep_hours, dry_run=dry_run)
+    verb = "Would free" if dry_run else "Freed"
+    text = (
+        f"{verb} {len(result.removed)} snapshots, {result.checkpoints} checkpoints of finished runs and "
+        f"{result.freed_bytes / 1e6:,.1f} MB. Kept {len(result.in_use)} snapshots in use."
+    )
+    if result.recent:
+        text += f" Kept {len(result.recent)} more that were ingested lately; --keep-hours 0 frees them too."
+    emit(as_json, asdict(result), text, *result.damage)

@@ -1,0 +1,175 @@
+"""`rayolo evaluate` and `rayolo models`."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rayolo.cli.options import SetOption
+from rayolo.cli.output import JsonFlag, emit, table
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+    from rayolo.registry.api import VersionDetails
+    from rayolo.registry.champions import Move
+
+app = typer.Typer()
+models = typer.Typer(
+    help="List registered models, see where they came from, and change the champion.", no_args_is_help=True
+)
+app.add_typer(models, name="models")
+
+
+@app.command()
+def evaluate(
+    model: Annotated[
+        str, typer.Argument(help="NAME, NAME@alias, NAME/3, a run id, a pulled folder or a weights file.")
+    ],
+    source: Annotated[list[str], typer.Argument(help="A labelled folder or s3:// prefix.")],
+    image_size: Annotated[int | None, typer.Option(help="By default, the size that the model was trained at.")] = None,
+    split: Annotated[str | None, typer.Option(help="By default val, or all of a source with one split.")] = None,
+    square: Annotated[bool, typer.Option("--square", help="Pad images to squares, not just to the stride.")] = False,
+    preset: Annotated[str | None, typer.Option("--model", help="The architecture, if the weights do not say.")] = None,
+    include_trained: Annotated[
+        bool, typer.Option("--include-trained", help="Also score images that the model or a parent was trained on.")
+    ] = False,
+    overrides: SetOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Score a model on labelled images by COCO's protocol, matching classes by name."""
+    from rayolo.config.data import DataSettings
+    from rayolo.config.loading import load_section
+    from rayolo.evaluate.api import evaluate
+
+    data = load_section(DataSettings, "data", overrides or [])
+    result = evaluate(
+        model,
+        source,
+        image_size=image_size,
+        split=split,
+        square=square,
+        preset=preset,
+        data=data,
+        include_trained=include_trained,
+    )
+    rows = [(name, scores.boxes, scores.ap, scores.ap50) for name, scores in result.per_class.items()]
+    text = [
+        table(("class", "boxes", "AP", "AP50"), rows),
+        f"\nAP {result.ap:.3f}, AP50 {result.ap50:.3f}, AP75 {result.ap75:.3f}: "
+        f"{result.model} on {result.images:,} images at {result.image_size} px, "
+        f"counting up to {result.max_detections:,} detections of a class in each.",
+    ]
+    if result.unknown_classes:
+        text.append(f"The model has no class named {', '.join(result.unknown_classes)}. Each counts as 0.")
+    emit(as_json, asdict(result), *text, *result.notes)
+
+
+@models.command("list")
+def list_(as_json: JsonFlag = False) -> None:
+    """Every registered model and its champion."""
+    from rayolo.registry.api import list_models
+
+    found = list_models()
+    rows = [
+        (
+            each.name,
+            each.versions,
+            *((best.version, _or_dash(best.ap), best.created) if (best := each.champion) else "---"),
+        )
+        for each in found
+    ]
+    text = table(("name", "versions", "champion", "AP", "registered"), rows) if found else "No model is registered yet."
+    emit(as_json, {"models": [asdict(each) for each in found]}, text)
+
+
+@models.command()
+def register(
+    run_id: Annotated[str, typer.Argument(help="Any run that has saved weights, finished or not.")],
+    name: Annotated[str | None, typer.Option(help="By default, the name that the run was trained under.")] = None,
+    gate: Annotated[bool, typer.Option(help="Judge it against the champion, and promote it if it wins.")] = True,
+    overrides: SetOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Register a run's best weights so far as a new version."""
+    from rayolo.config.gate import GateSettings
+    from rayolo.config.loading import load_section
+    from rayolo.registry.api import register
+
+    settings = load_section(GateSettings, "gate", overrides or [])
+    version = register(run_id, name, gate=settings if gate else None)
+    emit(as_json, asdict(version), f"Registered {version.model_uri}.", *_verdict_text(version))
+
+
+@models.command()
+def promote(
+    model: Annotated[str, typer.Argument(help="NAME/3 or NAME@alias.")],
+    version: Annotated[int | None, typer.Argument(help="The version, if MODEL is only a name.")] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Make a version the champion, whatever the gate said."""
+    from rayolo.registry.api import promote
+
+    _emit_move(promote(model if version is None else f"{model}/{version}"), as_json)
+
+
+@models.command()
+def rollback(name: str, as_json: JsonFlag = False) -> None:
+    """Go back to the champion before this one."""
+    from rayolo.registry.api import rollback
+
+    _emit_move(rollback(name), as_json)
+
+
+@models.command()
+def history(
+    model: Annotated[str, typer.Argument(help="NAME for all its versions; NAME/3 or NAME@alias for all about one.")],
+    as_json: JsonFlag = False,
+) -> None:
+    """A model's versions and champions, or one version's run, snapshot, settings, code, parent and verdict."""
+    from rayolo.registry.api import describe_version, model_history
+
+    if "/" in model or "@" in model:
+        version = describe_version(model)
+        keys = ("aliases", "created", "ap", "ap50", "run_id", "snapshot", "code", "parent")
+        facts = [(key, _or_dash(getattr(version, key))) for key in keys]
+        settings = table(("setting", "value"), version.settings.items())
+        emit(as_json, asdict(version), table((version.model_uri, ""), facts), "", settings, "", *_verdict_text(version))
+        return
+    found = model_history(model)
+    versions = [
+        [_or_dash(cell) for cell in (each.version, each.aliases, each.created[:10], each.ap, each.verdict, each.reason)]
+        for each in found.versions
+    ]
+    moves = [(move.time, _or_dash(move.previous), move.version, move.cause) for move in found.moves]
+    emit(
+        as_json,
+        asdict(found),
+        table(("version", "aliases", "registered", "AP", "verdict", "reason"), versions),
+        "",
+        table(("champion changed", "from", "to", "by"), moves) if moves else "It has never had a champion.",
+    )
+
+
+def _emit_move(move: "Move", as_json: bool) -> None:
+    before = f", in place of version {move.previous}" if move.previous else ""
+    emit(as_json, asdict(move), f"Version {move.version} is the champion{before}.")
+
+
+def _verdict_text(version: "VersionDetails") -> list["RenderableType"]:
+    if version.gate is None:
+        return ["It has not been through the gate."]
+    text: list[RenderableType] = [f"{version.gate.outcome.capitalize()}. {version.gate.reason}"]
+    for comparison in filter(None, (version.gate.current, version.gate.earlier)):
+        rows = [(row.name, row.boxes, _or_dash(row.champion_ap), row.challenger_ap) for row in comparison.classes]
+        text += [
+            f"\n{comparison.summary}",
+            table(("class", "boxes", f"version {version.gate.champion}", f"version {version.version}"), rows),
+        ]
+    return text
+
+
+def _or_dash(value: object) -> object:
+    if isinstance(value, list):
+        value = ", ".join(value) or None
+    return "-" if value is None else value

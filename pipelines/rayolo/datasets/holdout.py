@@ -1,0 +1,73 @@
+"""Which images train and which validate. No image does both, and none moves as others arrive."""
+
+import re
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+Hashes = NDArray[np.bytes_]
+Mask = NDArray[np.bool_]
+
+MOST_COPIES = 8
+USUAL_SPLITS = ("train", "val", "test", "trainval")
+_FILLER_WORDS = {"obj", "data", "dataset", "set", "split", "images", "img", "labels", "annotations", "coco"}
+_SPLIT_WORDS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "validate"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+    "trainval": "trainval",
+}
+
+
+def split_named_in(name: str) -> str | None:
+    """The split that a file name such as `instances_Valid2017` speaks of."""
+    found = {_SPLIT_WORDS[w] for w in re.findall("[a-z]+", name.lower()) if w in _SPLIT_WORDS}
+    return found.pop() if len(found) == 1 else None
+
+
+@lru_cache(maxsize=4096)
+def split_of_folder(folder: str) -> str | None:
+    """By the innermost folder named for a split: `val2017` and `obj_train_data` are, `test_tube` is not."""
+    for part in reversed(folder.lower().split("/")):
+        words = set(re.findall("[a-z]+", part)) - _FILLER_WORDS
+        if len(words) == 1 and (split := _SPLIT_WORDS.get(words.pop())):
+            return split
+    return None
+
+
+def usual_split_name(name: str) -> str:
+    """`val` for `valid` or `Validation`, and so on; any other name as it is."""
+    return _SPLIT_WORDS.get(name.lower(), name)
+
+
+def is_among(hashes: Hashes, others: Hashes) -> Mask:
+    if not len(others):
+        return np.zeros(len(hashes), np.bool_)
+    ordered = np.sort(others, kind="stable")  # An index is sorted already, so this is one pass.
+    found: Mask = ordered.take(np.searchsorted(ordered, hashes), mode="clip") == hashes
+    return found
+
+
+def is_copy(phashes: NDArray[np.uint64], trained: NDArray[np.uint64]) -> Mask:
+    """Which images look like one that is trained on. A look that many share is a fixed camera's scene, not a copy."""
+    known, counts = np.unique(trained[trained != 0], return_counts=True)
+    return np.isin(phashes, known[counts <= MOST_COPIES])
+
+
+def hold_out(train: Hashes, val: Hashes, val_share: float) -> tuple[Mask, Mask]:
+    """Which rows of each split to keep. To cut one split in two, give it as both.
+
+    If most of one split is in the other too, they are no real splits, and each shared image goes to
+    the side that its hash says. Otherwise the shared images are leaks, and neither side keeps them:
+    whichever side an image was on before its copy arrived, it does not reach the other.
+    """
+    train_shared, val_shared = is_among(train, val), is_among(val, train)
+    if 2 * val_shared.sum() <= len(val) and 2 * train_shared.sum() <= len(train):
+        return ~train_shared, ~val_shared
+    last = b"%08x" % int(val_share * 16**8) + b"f" * 24
+    if val_shared.all() and not (val <= last).any():
+        last = np.unique(val)[0]  # A handful of images may all fall on one side; then one crosses.
+    elif train_shared.all() and not (train > last).any():
+        last = np.unique(train)[-2:][0]
+    return ~train_shared | (train > last), ~val_shared | (val <= last)

@@ -1,0 +1,114 @@
+"""What an ingest found: counts and sizes for each split and class, and every problem."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from rayolo.datasets.problems import Problem
+from rayolo.datasets.split import Split
+from rayolo.runtime.progress import say
+from rayolo.runtime.storage.documents import DamagedDocument, encode_document, read_document, taking_apart
+from rayolo.runtime.storage.location import Location
+
+REPORT = "report.json"
+_FORMAT = ("ingest-report", 1)
+# COCO's bounds between small, medium and large boxes, in square pixels.
+_AREA_BOUNDS = (32**2, 96**2)
+_CLASS_COLUMNS = ("images", "boxes", "ignored", "small", "medium", "large")
+
+
+@dataclass(frozen=True)
+class Report:
+    sources: list[str]
+    splits: dict[str, dict[str, Any]]
+    """For each split, what `describe_split` returns."""
+    problems: list[Problem]
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """How many problems there are of each kind."""
+        return dict(Counter(str(problem.kind) for problem in self.problems))
+
+    def document(self) -> dict[str, Any]:
+        problems = [problem._asdict() for problem in self.problems]
+        return {"sources": self.sources, "splits": self.splits, "problems": problems}
+
+    def encode(self) -> bytes:
+        return encode_document(*_FORMAT, self.document())
+
+    @classmethod
+    def from_document(cls, document: Mapping[str, Any]) -> Report:
+        problems = [Problem(**problem) for problem in document["problems"]]
+        return cls(msgspec.convert(document["sources"], list[str]), document["splits"], problems)
+
+    def text(self, examples: int | None = 3) -> str:
+        """For people: the tables, then this many problems of each kind (None: all)."""
+        parts = [_split_text(name, split) for name, split in self.splits.items()]
+        return "\n\n".join([*parts, self.problems_text(examples)])
+
+    def problems_text(self, examples: int | None = 3) -> str:
+        lines = [f"Problems: {len(self.problems):,}"]
+        for kind, count in self.counts.items():
+            shown = [problem for problem in self.problems if problem.kind == kind][:examples]
+            lines += [f"  {kind}: {count:,}", *(f"    {printable(str(p))}" for p in shown)]
+            if count > len(shown):
+                lines.append(f"    and {count - len(shown):,} more")
+        return "\n".join(lines)
+
+
+def read_report(snapshot_folder: Location) -> Report:
+    try:
+        with taking_apart(snapshot_folder / REPORT):
+            return Report.from_document(read_document(snapshot_folder / REPORT, *_FORMAT))
+    except FileNotFoundError:  # Its ingest was stopped between the manifest and the report.
+        pass
+    except DamagedDocument as error:
+        say(f"{error} The snapshot can still be used, and the next ingest of its source writes the report again.")
+    return Report([], {}, [])
+
+
+def describe_split(split: Split, class_names: Sequence[str]) -> dict[str, Any]:
+    total = len(class_names)
+    images = np.repeat(np.arange(len(split)), np.diff(split.box_offsets))
+    areas = (split.boxes[:, 2] - split.boxes[:, 0]) * (split.boxes[:, 3] - split.boxes[:, 1])
+    bands = np.digitize(areas, _AREA_BOUNDS)
+    pairs = np.sort(images * total + split.classes)
+    counted = (
+        pairs[np.diff(pairs, prepend=-1) > 0] % total,
+        split.classes,
+        split.classes[split.ignored],
+        *(split.classes[bands == band] for band in range(3)),
+    )
+    counts = np.stack([np.bincount(classes, minlength=total) for classes in counted], axis=1)
+    by_area = split.sizes[np.argsort(split.sizes.prod(axis=1))]
+    sizes = by_area[[0, len(split) // 2, -1]].tolist()
+    return {
+        "images": len(split),
+        "boxes": len(split.boxes),
+        "image_sizes": dict(zip(("smallest", "median", "largest"), sizes, strict=True)),
+        "classes": {
+            name: dict(zip(_CLASS_COLUMNS, row, strict=True))
+            for name, row in zip(class_names, counts.tolist(), strict=True)
+        },
+    }
+
+
+def _split_text(name: str, split: Mapping[str, Any]) -> str:
+    sizes = ", ".join(f"{which} {w}x{h}" for which, (w, h) in split["image_sizes"].items())
+    rows = [("class", _CLASS_COLUMNS)]
+    rows += [(printable(label), row.values()) for label, row in split["classes"].items()]
+    width = max(len(label) for label, _ in rows)
+    lines = [f"  {label:<{width}}" + "".join(f"{v:>9}" for v in row) for label, row in rows]
+    title = f"{printable(name)}: {split['images']:,} images ({sizes}), {split['boxes']:,} boxes"
+    return "\n".join([title, *lines])
+
+
+def printable(text: str) -> str:
+    """Names come from the dataset, and must not steer the terminal."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

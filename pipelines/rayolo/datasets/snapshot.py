@@ -1,0 +1,240 @@
+"""A snapshot: an immutable, checked dataset in storage, named by its content."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any, TypedDict
+
+import msgspec
+import numpy as np
+from pyarrow import ArrowInvalid
+
+from rayolo.datasets.holdout import hold_out, usual_split_name
+from rayolo.datasets.index import encode_index, read_index
+from rayolo.datasets.problems import Kind
+from rayolo.datasets.report import Report, read_report
+from rayolo.datasets.shards import stored_shards
+from rayolo.datasets.split import Seen, Split
+from rayolo.runtime.progress import say
+from rayolo.runtime.storage.documents import DamagedDocument, encode_document, read_document, taking_apart
+from rayolo.runtime.storage.location import Location, StorageUnavailable
+from rayolo.runtime.storage.roots import home
+from yolo_core.errors import InputError, RunError
+
+if TYPE_CHECKING:
+    from rayolo.config.data import DataSettings
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+_ID_DIGITS = 20
+ID_PATTERN = f"[0-9a-f]{{{_ID_DIGITS}}}"
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    id: str
+    root: Location
+    classes: tuple[str, ...]
+    splits: dict[str, dict[str, int]]
+    """The source's own splits: name -> {"images": n, "boxes": n}."""
+    created: str
+    shard_names: tuple[str, ...] = field(repr=False)
+    indexes: dict[str, str] = field(repr=False)
+    fresh_report: Report | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def folder(self) -> Location:
+        return self.root / f"snapshots/{self.id}"
+
+    @property
+    def report(self) -> Report:
+        """What the ingest that returned this snapshot found, or else the latest one that did."""
+        return self.fresh_report or read_report(self.folder)
+
+    @property
+    def held(self) -> int:
+        """How many images were left out because their labels have not arrived."""
+        return self.report.counts.get(Kind.HELD, 0)
+
+    def split(self, name: str) -> Split:
+        """A split as the source gives it, whatever it shares with others."""
+        name = usual_split_name(name)
+        if name not in self.splits:
+            raise InputError(
+                f"The dataset has no split {name!r}, only {', '.join(self.splits)}. "
+                "Choose with data.train and data.val, or with --split."
+            )
+        names = np.array(self.shard_names, np.bytes_)
+        try:
+            return read_index(self.folder / self.indexes[name], self.root, names)
+        except (OSError, ArrowInvalid) as error:
+            raise RunError(f"{self.folder} is damaged or gone ({error}). Delete it and ingest again.") from error
+
+    def training_splits(self, settings: DataSettings, tell: Callable[[str], None] = say) -> tuple[Split, Split]:
+        """The images to train on and those to validate on. They never share one, and `tell` hears what that took."""
+        sides = self._holdout(settings, tell)
+        for name, side in zip(("training", "validation"), sides, strict=True):
+            if side.ignored.all():
+                raise InputError(
+                    f"The {len(side)} {name} images have no boxes. Label more images, or choose "
+                    f"other splits with data.train and data.val (of {', '.join(self.splits)})."
+                )
+        return sides
+
+    def evaluation_split(self, name: str | None = None, settings: DataSettings | None = None) -> Split:
+        """The split `name`; by default the one that training validates on, or the only one."""
+        from rayolo.config.data import DataSettings  # Readers of images do without pydantic.
+
+        settings = settings or DataSettings()
+        name = name and usual_split_name(name)
+        if len(self.splits) == 1 and (name is None or name in self.splits):
+            return self.split(next(iter(self.splits)))
+        train_name = self._train_name(settings)
+        if train_name in self.splits and name in (None, usual_split_name(settings.val)):
+            return self._holdout(settings, say)[1]
+        if train_name in self.splits and name == "test" != train_name:
+            return _unseen(self.split(name), self.split(train_name), say)
+        return self.split(name or settings.val)
+
+    def report_files(self) -> dict[str, bytes]:
+        """The report as text and as JSON, and a picture of labelled samples."""
+        from rayolo.datasets.samples import draw_samples
+
+        return {
+            "report.txt": self.report.text(examples=None).encode(),
+            "report.json": self.report.encode(),
+            "samples.jpg": draw_samples(self),
+        }
+
+    def store_report(self) -> Location:
+        """Put `report_files` in the snapshot's folder, and return that."""
+        for name, data in self.report_files().items():
+            (self.folder / name).write(data)
+        return self.folder
+
+    def _train_name(self, settings: DataSettings) -> str:
+        name = usual_split_name(settings.train)
+        if name != "train" or name in self.splits:
+            return name
+        return next(iter(self.splits)) if len(self.splits) == 1 else "trainval" if "trainval" in self.splits else name
+
+    def _holdout(self, settings: DataSettings, tell: Callable[[str], None]) -> tuple[Split, Split]:
+        train_name, val_name = self._train_name(settings), usual_split_name(settings.val)
+        if val_name == "val" and val_name not in self.splits:
+            val_name = train_name
+        train = self.split(train_name)
+        val = train if val_name == train_name else self.split(val_name)
+        in_train, in_val = hold_out(train.hashes, val.hashes, settings.val_share)
+        if in_train.all() and in_val.all():
+            return train, _unseen(val, train, tell)
+        cause = f"{train_name} and {val_name} share images"
+        tell(
+            f"{'There is no validation split' if val is train else f'The splits {cause}'}, "
+            f"so {in_train.sum():,} images are for training and {in_val.sum():,} for validation."
+        )
+        train = train.take(np.flatnonzero(in_train))
+        return train, _unseen(val.take(np.flatnonzero(in_val)), train, tell)
+
+
+def _unseen(held_out: Split, train: Split, tell: Callable[[str], None]) -> Split:
+    """Without the training images, and their resized or recompressed copies, which would flatter a model."""
+    seen = Seen.of(train).includes(held_out)
+    if not seen.any():
+        return held_out
+    if seen.all():
+        raise InputError(
+            f"All {len(seen):,} held-out images are copies of training images, so no score would mean anything. "
+            "Add other images, or hold out a share of the training images with --set data.val=train."
+        )
+    tell(f"{seen.sum():,} of {len(seen):,} held-out images are copies of training images, and are not scored.")
+    return held_out.take(np.flatnonzero(~seen))
+
+
+class _Manifest(TypedDict):
+    created: str
+    classes: list[str]
+    splits: dict[str, dict[str, int]]
+    indexes: dict[str, str]
+    shards: list[str]
+
+
+def open_snapshot(snapshot_id: str, root: Location | None = None) -> Snapshot:
+    root = root or home()
+    try:
+        if not re.fullmatch(ID_PATTERN, snapshot_id):
+            raise FileNotFoundError(snapshot_id)
+        location = root / f"snapshots/{snapshot_id}/{MANIFEST}"
+        with taking_apart(location):
+            manifest = msgspec.convert(read_document(location, "snapshot", FORMAT_VERSION), _Manifest)
+            for name, counts in manifest["splits"].items():
+                if name not in manifest["indexes"] or not {"images", "boxes"} <= counts.keys():
+                    raise KeyError(name)
+    except FileNotFoundError:
+        raise InputError(f"There is no snapshot {snapshot_id!r} in {root}. See `rayolo snapshots list`.") from None
+    except DamagedDocument as error:
+        raise DamagedDocument(f"{error} Ingest the same data again to repair it.") from error
+    return Snapshot(
+        id=snapshot_id,
+        root=root,
+        classes=tuple(manifest["classes"]),
+        splits=manifest["splits"],
+        created=manifest["created"],
+        shard_names=tuple(manifest["shards"]),
+        indexes=manifest["indexes"],
+    )
+
+
+def content_id(classes: Sequence[str], splits: Mapping[str, Split]) -> str:
+    """A hash of images, labels and splits, but not of file names or of where anything is stored."""
+    outline = [FORMAT_VERSION, list(classes), sorted((name, len(s)) for name, s in splits.items())]
+    digest = hashlib.sha256(json.dumps(outline).encode())
+    for name in sorted(splits):
+        split = splits[name]
+        for column in (split.hashes, split.box_offsets, split.boxes, split.classes, split.ignored):
+            digest.update(np.ascontiguousarray(column).data)
+    return digest.hexdigest()[:_ID_DIGITS]
+
+
+def write_snapshot(root: Location, classes: Sequence[str], splits: Mapping[str, Split]) -> Snapshot:
+    """Store splits that share one list of shard names, unless the same content is there already."""
+    snapshot_id = content_id(classes, splits)
+    folder = root / f"snapshots/{snapshot_id}"
+    shard_names = [name.decode() for name in next(iter(splits.values())).shard_names]
+    created = datetime.now(UTC).isoformat(timespec="milliseconds")
+    replaced = None
+    try:
+        replaced = (folder / MANIFEST).read_versioned()[1]
+        existing = open_snapshot(snapshot_id, root)
+        stored = {name: existing.split(name) for name in splits}
+    except StorageUnavailable:
+        raise
+    except (FileNotFoundError, DamagedDocument, RunError):
+        pass  # The id is the content's, so what is written below repairs a damaged manifest or index.
+    else:
+        # Other shards serve as well as ours, unless somebody has deleted them.
+        others = set(existing.shard_names) - set(shard_names)
+        if not others or others <= stored_shards(root):
+            if all(stored[name].phashes.any() or not split.phashes.any() for name, split in splits.items()):
+                return existing
+            # Indexes without perceptual hashes gain them. The rest stays, since it decides a run's order of images.
+            splits = {name: replace(stored[name], phashes=split.phashes) for name, split in splits.items()}
+            shard_names, created = list(existing.shard_names), existing.created
+    manifest: dict[str, Any] = {
+        "created": created,
+        "classes": list(classes),
+        "splits": {name: {"images": len(s), "boxes": len(s.boxes)} for name, s in splits.items()},
+        "indexes": {},
+        "shards": shard_names,
+    }
+    for name, split in splits.items():
+        # Named by content, so two ingests that race to one snapshot cannot mix their files.
+        index = encode_index(split)
+        manifest["indexes"][name] = f"index-{hashlib.sha256(index).hexdigest()[:16]}.parquet"
+        (folder / manifest["indexes"][name]).write(index)
+    (folder / MANIFEST).write_if(encode_document("snapshot", FORMAT_VERSION, manifest), replaced)
+    return open_snapshot(snapshot_id, root)

@@ -1,0 +1,115 @@
+"""`rayolo evaluate`: any model on any labelled source, scored as training scores it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from rayolo.config.data import DataSettings
+from rayolo.datasets.holdout import usual_split_name
+from rayolo.datasets.split import Split
+from rayolo.evaluate.caveats import caveats
+from rayolo.ingest.api import ingest
+from rayolo.registry.lineage import (
+    SNAPSHOT_TAG,
+    data_settings,
+    images_trained_on,
+    origin_of,
+    seen_by_any,
+    training_boxes,
+)
+from rayolo.registry.references import resolve_model
+from rayolo.runtime.progress import listed
+from rayolo.stream.validation import detect_split, truths
+from yolo_core.classes import renumber_detections
+from yolo_core.detector import Detector
+from yolo_core.errors import InputError
+from yolo_core.metrics import Scores, coco_metrics
+from yolo_core.weights.files import load_network
+
+
+@dataclass(frozen=True)
+class Evaluation(Scores):
+    model: str
+    snapshot: str
+    images: int
+    image_size: int
+    unknown_classes: list[str]
+    """Classes that have boxes but that the model lacks. Each counts with an AP of 0."""
+    left_out: int
+    """How many images were not scored because the model or a parent was trained on them."""
+    notes: list[str]
+    """What to know before trusting the AP."""
+
+
+def evaluate(
+    model: str | Path,
+    source: str | Path | Sequence[str | Path],
+    *,
+    image_size: int | None = None,
+    split: str | None = None,
+    square: bool = False,
+    preset: str | None = None,
+    data: DataSettings | None = None,
+    include_trained: bool = False,
+) -> Evaluation:
+    """Score `model` on the validation split, or on all of a source that has only one, matching classes by name.
+
+    Images that the model or a parent was trained on are left out, unless `include_trained` is set or `split` is
+    `train`. `preset` names the architecture of weights that do not say it.
+    `square` pads every image to a square.
+    """
+    resolved = resolve_model(model)
+    data = data or DataSettings()
+    snapshot = ingest(source, data)
+    network = load_network(resolved.data, resolved.name, preset)
+    detector = Detector(network, image_size=image_size, square=square, fast=True)
+
+    tags = origin_of(resolved)
+    if tags.get(SNAPSHOT_TAG) == snapshot.id:
+        # `val` is no fair default for a model that was trained on `trainval` and validated on `test`.
+        data = data_settings(tags).model_copy(update=data.model_dump(exclude_unset=True))
+    offered = snapshot.evaluation_split(split, data)
+    include_trained = include_trained or usual_split_name(split or "") == "train"
+    images, notes = _images_to_score(offered, resolved.name, tags, include_trained)
+
+    labelled = images.labelled_classes(snapshot.classes)
+    unknown = [name for name in labelled if name not in detector.classes]
+    if not labelled:
+        raise InputError(f"The {len(images)} images to score have no boxes. Choose another split with --split.")
+    if unknown == labelled:
+        raise InputError(
+            f"{resolved.name} has none of the dataset's classes, which are matched by name. "
+            f"It has {listed([*map(repr, detector.classes)], 8)}; the dataset has {listed([*map(repr, labelled)], 8)}."
+        )
+    found = renumber_detections(detect_split(detector, images, "Evaluating"), detector.classes, snapshot.classes)
+    return Evaluation(
+        **vars(coco_metrics(truths(images), found, snapshot.classes)),
+        model=resolved.name,
+        snapshot=snapshot.id,
+        images=len(images),
+        image_size=detector.image_size,
+        unknown_classes=unknown,
+        left_out=len(offered) - len(images),
+        notes=notes + caveats(images.box_counts(snapshot.classes), training_boxes(tags)),
+    )
+
+
+def _images_to_score(images: Split, model: str, tags: Mapping[str, str], include: bool) -> tuple[Split, list[str]]:
+    """The images, less those that were trained on unless they are to be included, and a note that says so."""
+    trained_on = images_trained_on(tags)
+    if not trained_on:
+        return images, [f"rayolo does not know what {model} was trained on, so it left no image out."]
+    seen = seen_by_any(trained_on, images)
+    share = f"{seen.sum():,} of the {len(images):,} images"
+    if not seen.any():
+        return images, []
+    if include:
+        return images, [f"The model or a parent was trained on {share}, which flatters it."]
+    if seen.all():
+        raise InputError(
+            f"{model} or a parent was trained on all {len(images):,} of these images, so its score would flatter it. "
+            "Choose other images, or give --include-trained."
+        )
+    return images.take(np.flatnonzero(~seen)), [f"{share} were left out: the model or a parent was trained on them."]

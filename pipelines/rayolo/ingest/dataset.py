@@ -1,0 +1,68 @@
+"""What a layout's reader finds, before any image is opened."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rayolo.datasets.problems import Kind, Problem
+
+
+class Box(NamedTuple):
+    name: str
+    corners: tuple[float, float, float, float]
+    line: int
+    ignored: bool = False
+
+
+class LabelFile(NamedTuple):
+    """One image's parsed labels."""
+
+    boxes: list[Box]
+    notes: list[tuple[Kind, int | None, str]]
+    declared: tuple[float, float] = (0, 0)
+
+
+class BadLabelsError(Exception):
+    """A label file that cannot be read. If `fatal`, the fault casts doubt on the whole dataset."""
+
+    def __init__(self, line: int | None, message: str, *, fatal: bool = False) -> None:
+        super().__init__(message)
+        self.line, self.fatal = line, fatal
+
+
+@dataclass
+class Labels:
+    """The boxes of n images as their files give them: not yet scaled, clipped or checked."""
+
+    class_names: list[str]
+    files: list[str | None]  # (n,)
+    readable: NDArray[np.bool_]  # (n,)
+    declared: NDArray[np.float64] | None  # (n, 2) width, height; None if the corners are fractions of the image
+    offsets: NDArray[np.int64]  # (n + 1,)
+    corners: NDArray[np.float64]  # (m, 4)
+    classes: NDArray[np.int32]  # (m,)
+    ignored: NDArray[np.bool_]  # (m,)
+    lines: NDArray[np.int32]  # (m,) 0 where the format has no lines
+
+
+@dataclass
+class LabelFiles:
+    """Labels that lie in a file for each image, and are read only where they have changed."""
+
+    parse: Callable[[bytes], LabelFile]
+    files: list[str | None]
+    in_pixels: bool
+    names_by_id: dict[int, str] | None = None
+    names_file: str = ""
+
+
+@dataclass
+class Dataset:
+    images: list[str]
+    splits: dict[str, list[int]]
+    """name -> indices into `images`"""
+    labels: Labels | LabelFiles
+    problems: list[Problem] = field(default_factory=list)

@@ -1,0 +1,107 @@
+"""Joins checked sources into the splits of one snapshot, and finds the images that occur more than once."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rayolo.datasets.fingerprints import label_fingerprints
+from rayolo.datasets.holdout import USUAL_SPLITS, is_among, is_copy
+from rayolo.datasets.problems import Kind, Problem
+from rayolo.datasets.split import Split, offsets_of
+from rayolo.ingest.source import CheckedSource
+
+Rows = NDArray[np.int64]
+
+
+def merge_sources(sources: Sequence[CheckedSource]) -> tuple[list[str], dict[str, Split], list[Problem]]:
+    """The class names, the splits in hash order, and all problems."""
+    classes = list(dict.fromkeys(name for source in sources for name in source.class_names))
+    starts = offsets_of([len(source.images) for source in sources])
+    pieces = defaultdict(list)
+    for source, start in zip(sources, starts, strict=False):
+        for name, rows in source.splits.items():
+            if len(rows):
+                pieces[name].append(rows + start)
+    images = _concatenate(sources, classes)
+    labels = label_fingerprints(images)
+    members = {}
+    for name in sorted(pieces, key=lambda name: ((*USUAL_SPLITS, name).index(name), name)):
+        rows = np.concatenate(pieces[name])
+        members[name] = rows[np.lexsort((labels[rows], images.hashes[rows]))]
+    images = _with_used_shards(images, np.concatenate(list(members.values())))
+    problems = [problem for source in sources for problem in source.problems] + _similar_classes(classes)
+    problems += _repeats_within(images, members, labels)
+    problems += _repeats_across(images, members)
+    return classes, {name: images.take(rows) for name, rows in members.items()}, problems
+
+
+def _concatenate(sources: Sequence[CheckedSource], classes: Sequence[str]) -> Split:
+    parts = [source.images for source in sources]
+    if len(parts) == 1:
+        return parts[0]
+    numbers = {name: number for number, name in enumerate(classes)}
+    renumbered = [np.array([numbers[name] for name in s.class_names], np.int32)[s.images.classes] for s in sources]
+    shard_starts = offsets_of([len(part.shard_names) for part in parts]).tolist()
+    plain = ("shard_names", "hashes", "phashes", "sizes", "rows", "tiers", "path_bytes", "boxes", "ignored")
+    return Split(
+        root=parts[0].root,
+        shards=np.concatenate([part.shards + start for part, start in zip(parts, shard_starts, strict=False)]),
+        path_offsets=offsets_of(np.concatenate([np.diff(part.path_offsets) for part in parts])),
+        box_offsets=offsets_of(np.concatenate([np.diff(part.box_offsets) for part in parts])),
+        classes=np.concatenate(renumbered),
+        **{column: np.concatenate([getattr(part, column) for part in parts]) for column in plain},
+    )
+
+
+def _with_used_shards(images: Split, rows: Rows) -> Split:
+    """Name only the shards that `rows` need, each once, since a snapshot keeps those it names alive."""
+    names = np.unique(images.shard_names[np.unique(images.shards[rows])])
+    shards = np.searchsorted(names, images.shard_names).astype(np.int32)[images.shards]
+    return replace(images, shard_names=names, shards=shards)
+
+
+def _similar_classes(classes: Sequence[str]) -> list[Problem]:
+    spellings = defaultdict(list)
+    for name in classes:
+        spellings[name.casefold().replace("_", " ").replace("-", " ")].append(name)
+    return [
+        Problem(Kind.DOUBTFUL_CLASSES, ".", None, f"{' and '.join(map(repr, names))} are kept as different classes")
+        for names in spellings.values()
+        if len(names) > 1
+    ]
+
+
+def _repeats_within(images: Split, members: Mapping[str, Rows], labels: NDArray[np.uint64]) -> list[Problem]:
+    problems = []
+    for name, rows in members.items():
+        hashes = images.hashes[rows]
+        for position in np.flatnonzero(hashes[1:] == hashes[:-1]):
+            first, second = rows[position : position + 2]
+            boxes = "the same" if labels[first] == labels[second] else "different"
+            message = f"the same file as {images.path(first)}, also in {name}, with {boxes} boxes; both are kept"
+            problems.append(Problem(Kind.DUPLICATE_IMAGE, images.path(second), None, message))
+    return problems
+
+
+def _repeats_across(images: Split, members: Mapping[str, Rows]) -> list[Problem]:
+    problems: list[Problem] = []
+    for name in ("val", "test"):
+        trained = members.get("train", members.get("trainval") if name == "test" else None)
+        if trained is None or name not in members:
+            continue
+        rows = members[name]
+        same = is_among(images.hashes[rows], images.hashes[trained])
+        alike = ~same & is_copy(images.phashes[rows], images.phashes[trained])
+        for kind, found, keys, text in (
+            (Kind.SHARED_IMAGE, rows[same], images.hashes, f"in {name}, and for training as {{}}; it is not scored"),
+            (Kind.LOOK_ALIKE, rows[alike], images.phashes, f"in {name}, and looks like {{}} in training; not scored"),
+        ):
+            if len(found):
+                ordered = trained[np.argsort(keys[trained], kind="stable")]
+                twins = ordered[np.searchsorted(keys[ordered], keys[found])]
+                pairs = zip(found, twins, strict=True)
+                problems += [Problem(kind, images.path(a), None, text.format(images.path(b))) for a, b in pairs]
+    return problems

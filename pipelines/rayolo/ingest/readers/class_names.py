@@ -1,0 +1,63 @@
+"""The class names of a YOLO or Darknet dataset."""
+
+import posixpath
+import unicodedata
+from collections.abc import Sequence
+from typing import Any
+
+from rayolo.ingest import limits
+from rayolo.ingest.tree import Tree
+from yolo_core.errors import InputError
+
+_NAMES_FILES = (".names", "/classes.txt", "/labels.txt", "/_darknet.labels")
+
+
+def tidy_name(name: str) -> str:
+    return unicodedata.normalize("NFC", " ".join(name.split()))
+
+
+def is_names_file(path: str) -> bool:
+    return f"/{path}".lower().endswith(_NAMES_FILES)
+
+
+def read_names(tree: Tree, path: str) -> dict[int, str]:
+    lines = tree.lines(path, limits.MAX_LABEL_BYTES)
+    while lines and not lines[-1]:
+        lines.pop()
+    if not lines or "" in lines:
+        raise InputError(
+            f"{tree.show(path)}, line {[*lines, ''].index('') + 1}: a blank line, which may or may not count as a "
+            "class. Give one name a line, in the order of the ids."
+        )
+    return dict(enumerate(map(tidy_name, lines)))
+
+
+def find_names(tree: Tree, paths: Sequence[str]) -> tuple[dict[int, str] | None, str]:
+    """The names, and the file they are from. labelImg leaves one in every folder, and they must agree."""
+    files = [path for path in paths if is_names_file(path)]
+    if not files:
+        return None, ""
+    names = read_names(tree, files[0])
+    for other in files[1:]:
+        if read_names(tree, other) != names:
+            folders = [tree.show(posixpath.dirname(file)) for file in (files[0], other)]
+            fix = "Remove one." if folders[0] == folders[1] else "Give each folder as a source, to merge them by name."
+            raise InputError(f"{tree.show(files[0])} and {tree.show(other)} name different classes. {fix}")
+    return names, files[0]
+
+
+def names_in_yaml(value: Any, where: str) -> dict[int, str]:
+    """From a list, or from a map of ids to names."""
+    if isinstance(value, list):
+        value = {str(number): name for number, name in enumerate(value)}
+    if not isinstance(value, dict) or not value or not all(isinstance(n, str) and n.strip() for n in value.values()):
+        raise InputError(f"{where}: `names` must be a list of names, such as [cat, dog], or a map such as {{0: cat}}.")
+    names = {int(key): tidy_name(name) for key, name in value.items() if key.isdecimal() and len(key) < 10}
+    if len(names) != len(value):
+        raise InputError(f"{where}: the keys of `names` must be different whole numbers, as in {{0: cat, 1: dog}}.")
+    return dict(sorted(names.items()))
+
+
+def check_count(stated: Any, names: dict[int, str], where: str, key: str) -> None:
+    if stated and str(stated).removesuffix(".0") != str(len(names)):
+        raise InputError(f"{where}: `{key}` is {stated}, but {len(names)} classes are named. Correct one of them.")

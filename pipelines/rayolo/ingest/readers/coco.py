@@ -1,0 +1,149 @@
+"""COCO datasets: one or more JSON files, merged by class name."""
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from rayolo.datasets.holdout import split_named_in, split_of_folder
+from rayolo.datasets.problems import Kind, Problem
+from rayolo.datasets.split import offsets_of
+from rayolo.ingest import limits
+from rayolo.ingest.dataset import Dataset, Labels
+from rayolo.ingest.readers.coco_file import CocoFile, parse_coco
+from rayolo.ingest.readers.coco_images import ImageFinder
+from rayolo.ingest.tree import Tree, images_among
+from yolo_core.errors import InputError
+
+_HEAD_BYTES = 1 << 16
+# A file with such a name is read even if it is empty or damaged, so that the fault is named.
+_COCO_NAME = re.compile(r"(\.coco|(^|/)instances_[^/]*)\.json$")
+
+
+def coco_files(tree: Tree, files: Sequence[str]) -> list[str]:
+    """Those of the JSON files that hold COCO boxes."""
+    stems = {image.rpartition(".")[0] for image in images_among(tree.files)} if files else set()
+    files = [file for file in files if file[:-5] not in stems]  # Other tools write one beside each image.
+    # COCO itself ships captions and keypoints beside the boxes.
+    files = [
+        f for f in files if not posixpath.basename(f).startswith(("captions_", "person_keypoints_", "image_info_"))
+    ]
+    return [file for file in files if _COCO_NAME.search(file) or _looks_like_coco(tree.head(file, _HEAD_BYTES))]
+
+
+def _looks_like_coco(head: bytes) -> bool:
+    keys = set(re.findall(rb"""["'](images|annotations|categories)["']\s*:\s*\[""", head))
+    is_list = re.match(rb"[^\[{]*\[\s*\{", head)
+    return not is_list and len(keys) >= (1 if len(head) >= _HEAD_BYTES // 2 or b"file_name" in head else 2)
+
+
+def read_coco(tree: Tree, files: Sequence[str]) -> Dataset:
+    finder = ImageFinder(tree, images_among(tree.under("")))
+    merged = _Merged(tree)
+    # Classes take their order from the training file, where there is one.
+    for file in sorted(files, key=lambda file: _split_of(tree, file) != "train"):
+        coco = parse_coco(tree.read(file, limits.MAX_COCO_BYTES), tree.show(file))
+        split = _split_of(tree, file)
+        found = finder.find(file, split, coco.file_names)
+        if found and not any(found):
+            raise InputError(
+                f"None of the {len(found):,} images of {tree.show(file)}, such as {coco.file_names[0]}, "
+                f"is in {tree.root}. Name the folder that holds both the images and this file."
+            )
+        merged.add(file, split, coco, found)
+    return merged.dataset()
+
+
+def _split_of(tree: Tree, file: str) -> str | None:
+    folder, name = posixpath.split(file)
+    return split_named_in(name) or split_of_folder(f"{tree.root.name}/{folder}")
+
+
+class _Merged:
+    """The files' images, end to end. An image that two splits list has a row, and labels, in each."""
+
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+        self._images: list[str] = []
+        self._files: list[str | None] = []
+        self._rows: dict[str, dict[str, int]] = defaultdict(dict)  # split -> image -> row
+        self._classes: dict[str, int] = {}
+        self._placeholders: dict[str, str] = {}
+        self._parts: list[CocoFile] = []
+        self._problems: list[Problem] = []
+
+    def add(self, file: str, split: str | None, coco: CocoFile, found: Sequence[str | None]) -> None:
+        rows = np.full(len(found) + 1, -1)  # The last is for the annotations of no image.
+        first_seen = []
+        for number, image in enumerate(found):
+            if image is None:
+                self._problems.append(
+                    Problem(Kind.MISSING_IMAGE, file, None, f"{coco.file_names[number]} is not there")
+                )
+                continue
+            name = split or split_of_folder(image.rpartition("/")[0]) or "train"
+            row = rows[number] = self._rows[name].setdefault(image, len(self._images))
+            if row == len(self._images):
+                self._images.append(image)
+                self._files.append(file)
+                first_seen.append(number)
+            elif (other := self._files[row]) and other != file:
+                raise InputError(
+                    f"{self._tree.show(other)} and {self._tree.show(file)} both label {image} for `{name}`. "
+                    "Give the file to use as the source; several can be given."
+                )
+            else:
+                self._problems.append(Problem(Kind.DUPLICATE_IMAGE, file, None, f"{image} has two ids; boxes joined"))
+        self._problems += [
+            Problem(
+                Kind.ORPHAN_LABELS, file, None, f"annotation {number + 1} has an image_id that is not listed; not used"
+            )
+            for number in np.flatnonzero(coco.images < 0)
+        ]
+        numbers = [self._classes.setdefault(name, len(self._classes)) for name in coco.class_names]
+        self._placeholders |= dict.fromkeys(sorted(coco.placeholders), file)
+        coco.images, coco.classes = rows[coco.images], np.array(numbers, np.int32)[coco.classes]
+        coco.declared = coco.declared[first_seen]
+        self._parts.append(coco)
+
+    def dataset(self) -> Dataset:
+        images, classes, corners, crowd, declared = (
+            np.concatenate([getattr(part, column) for part in self._parts])
+            for column in ("images", "classes", "corners", "crowd", "declared")
+        )
+        self._parts.clear()
+        order = np.argsort(images, kind="stable")[(images < 0).sum() :]
+        counts = np.bincount(images[order], minlength=len(self._images))
+        readable = np.ones(len(self._images), np.bool_)
+        faults = {
+            "has an annotation whose bbox is not four numbers": images[~np.isfinite(corners).all(axis=1)],
+            f"has more than {limits.MAX_BOXES_PER_IMAGE:,} boxes": np.flatnonzero(counts > limits.MAX_BOXES_PER_IMAGE),
+        }
+        for fault, rows in faults.items():
+            for row in np.unique(rows[rows >= 0]):
+                if readable[row]:
+                    readable[row] = False
+                    message = f"{self._images[row]} {fault}; the image is left out"
+                    self._problems.append(Problem(Kind.UNREADABLE_LABELS, self._files[row] or "", None, message))
+        used = np.bincount(classes, minlength=len(self._classes)) > 0
+        unused = {name: file for name, file in self._placeholders.items() if not used[self._classes[name]]}
+        for name, file in unused.items():
+            self._problems.append(
+                Problem(Kind.PLACEHOLDER_CLASS, file, None, f"{name!r} is a placeholder; not a class")
+            )
+        renumbered = np.cumsum([name not in unused for name in self._classes], dtype=np.int32) - 1
+        labels = Labels(
+            class_names=[name for name in self._classes if name not in unused],
+            files=self._files,
+            readable=readable,
+            declared=declared,
+            offsets=offsets_of(counts),
+            corners=corners[order],
+            classes=renumbered[classes[order]],
+            ignored=crowd[order],
+            lines=np.zeros(len(order), np.int32),
+        )
+        splits = {name: list(rows.values()) for name, rows in self._rows.items()}
+        return Dataset(self._images, splits, labels, self._problems)

@@ -1,0 +1,109 @@
+"""One source, from its listing to checked images and boxes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rayolo.config.data import DataSettings
+from rayolo.datasets.holdout import Hashes, is_among
+from rayolo.datasets.problems import UNUSABLE, Kind, Problem
+from rayolo.datasets.report import Report
+from rayolo.datasets.split import Split, offsets_of
+from rayolo.ingest import limits
+from rayolo.ingest.box_checks import check_boxes
+from rayolo.ingest.dataset import Dataset, LabelFiles, Labels
+from rayolo.ingest.label_files import read_label_files
+from rayolo.ingest.packing import pack_images
+from rayolo.ingest.readers.pairing import unlisted_images
+from rayolo.ingest.readers.recognition import read_dataset
+from rayolo.ingest.tree import Tree
+from rayolo.ingest.workers import Workers
+from rayolo.runtime.storage.location import Location
+from yolo_core.errors import InputError
+
+
+@dataclass
+class CheckedSource:
+    class_names: list[str]
+    images: Split
+    """Every image that was looked at; `splits` chooses the usable ones."""
+    splits: dict[str, NDArray[np.int64]]
+    problems: list[Problem]
+
+
+def check_source(
+    tree: Tree, settings: DataSettings, backgrounds: Hashes | None, root: Location, workers: Workers, prefix: str
+) -> CheckedSource:
+    """Images with no label file are held back unless they are among `backgrounds`; None holds none.
+
+    `prefix` goes before every path, to tell several sources apart.
+    """
+    dataset = read_dataset(tree, settings)
+    unlisted = unlisted_images(tree, dataset)
+    problems = dataset.problems
+    problems += [problem._replace(kind=Kind.HELD) for problem in unlisted] if backgrounds is not None else unlisted
+    if isinstance(dataset.labels, LabelFiles):
+        labels = read_label_files(tree, dataset.labels, root, workers, problems)
+    else:
+        labels = dataset.labels
+    # Labels come first: a fault in them is found before the long work on the images.
+    _check_labels(tree, dataset, labels, settings)
+    packed = pack_images(tree, dataset.images, root, workers)
+    if backgrounds is not None:
+        held = np.array([file is None for file in labels.files]) & ~is_among(packed.hashes, backgrounds)
+        labels.readable &= ~held
+        for image in np.flatnonzero(held).tolist():
+            problems.append(Problem(Kind.HELD, dataset.images[image], None, "its label file has not arrived; left out"))
+    for image, fault in packed.faults.items():
+        if labels.readable[image]:
+            problems.append(Problem(Kind.UNREADABLE_IMAGE, dataset.images[image], None, f"{fault}; left out"))
+    corners, kept, usable = check_boxes(dataset.images, labels, packed, settings.wrong_size, problems)
+    _check_share(tree, problems, int(usable.sum()), settings)
+    for image in np.flatnonzero(usable & (np.diff(labels.offsets) == 0)).tolist():
+        path, file = dataset.images[image], labels.files[image]
+        if file is None:
+            problems.append(Problem(Kind.MISSING_LABELS, path, None, "no label file; taken to show no objects"))
+        else:
+            problems.append(Problem(Kind.EMPTY_LABELS, file, None, f"no boxes for {path}; it shows no objects"))
+    paths = [(prefix + path).encode(errors="replace") for path in dataset.images]
+    images = Split(
+        root=root,
+        shard_names=packed.shard_names,
+        hashes=packed.hashes,
+        phashes=packed.phashes,
+        sizes=packed.sizes,
+        shards=packed.shards,
+        rows=packed.rows,
+        tiers=packed.tiers,
+        path_offsets=offsets_of(list(map(len, paths))),
+        path_bytes=np.frombuffer(b"".join(paths), np.uint8),
+        box_offsets=offsets_of(kept)[labels.offsets],
+        boxes=corners[kept],
+        classes=labels.classes[kept],
+        ignored=labels.ignored[kept],
+    )
+    members = {name: np.array(rows, np.int64) for name, rows in dataset.splits.items()}
+    splits = {name: rows[usable[rows]] for name, rows in members.items()}
+    problems = [problem._replace(file=prefix + problem.file) for problem in problems] if prefix else problems
+    return CheckedSource(labels.class_names, images, splits, problems)
+
+
+def _check_labels(tree: Tree, dataset: Dataset, labels: Labels, settings: DataSettings) -> None:
+    _check_share(tree, dataset.problems, int(labels.readable.sum()), settings)
+    if not len(labels.corners):
+        found = Report([], {}, dataset.problems).problems_text() if dataset.problems else ""
+        counts = f"{len(dataset.images):,} images, {len(set(labels.files) - {None}):,} label files"
+        raise InputError(f"{tree.source} has no labels: {counts} and no box.\n{found}".strip())
+    if len(labels.class_names) > limits.MAX_CLASSES:
+        raise InputError(f"{tree.source} has {len(labels.class_names):,} classes; the limit is {limits.MAX_CLASSES:,}.")
+
+
+def _check_share(tree: Tree, problems: list[Problem], usable: int, settings: DataSettings) -> None:
+    faults = [problem for problem in problems if problem.kind in UNUSABLE]
+    if faults and (not usable or len(faults) > settings.max_unusable * (usable + len(faults))):
+        raise InputError(
+            f"{tree.source}: {len(faults):,} of {usable + len(faults):,} images are unusable, and data.max_unusable "
+            f"allows {settings.max_unusable:.0%}. Repair them, or raise it to go on without them.\n"
+            + Report([], {}, faults).problems_text(examples=10)
+        )

@@ -1,0 +1,130 @@
+"""The data behind a run or a version, found through its tags."""
+
+import functools
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rayolo.config.data import DataSettings
+from rayolo.datasets.snapshot import open_snapshot
+from rayolo.datasets.split import Seen, Split
+from rayolo.registry.references import (
+    CHECKSUM_TAG,
+    PULLED_KIND,
+    PULLED_MANIFEST,
+    PULLED_VERSION,
+    RUN_ID,
+    WEIGHTS_FILE,
+    ResolvedModel,
+    find_run,
+    find_version,
+)
+from rayolo.registry.tracking.store import client
+from rayolo.runtime.progress import say
+from rayolo.runtime.storage.documents import read_document
+from rayolo.runtime.storage.location import Location
+from rayolo.runtime.storage.roots import locate
+from rayolo.runtime.tracking_errors import describe_failure
+from yolo_core.errors import InputError, RunError
+
+SNAPSHOT_TAG = "rayolo.snapshot"
+PARENT_TAG = "rayolo.parent"
+PARENT_RUN_TAG = "rayolo.parent_run"
+RUN_TAG = "rayolo.run"
+_DATA_TAGS = {"train": "rayolo.train_split", "val": "rayolo.val_split", "val_share": "rayolo.val_share"}
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    """The two sides of a snapshot as one run used them, with the labels that they had then."""
+
+    snapshot: str
+    classes: tuple[str, ...]
+    train: Split
+    val: Split
+
+
+def data_settings(tags: Mapping[str, str]) -> DataSettings:
+    """How the run divided its snapshot."""
+    return DataSettings.model_validate({key: tags[tag] for key, tag in _DATA_TAGS.items() if tag in tags})
+
+
+def training_data(tags: Mapping[str, str]) -> TrainingData:
+    snapshot = open_snapshot(tags.get(SNAPSHOT_TAG, ""))
+    return TrainingData(snapshot.id, snapshot.classes, *snapshot.training_splits(data_settings(tags), lambda _: None))
+
+
+def training_boxes(tags: Mapping[str, str]) -> dict[str, int] | None:
+    """How many boxes of each class a run was trained on, if its snapshot is here."""
+    try:
+        data = training_data(tags)
+    except InputError:
+        return None
+    return data.train.box_counts(data.classes)
+
+
+def origin_of(model: ResolvedModel) -> Mapping[str, str]:
+    """The tags of the run that trained a model, however that was named. They are empty if the run is not known."""
+    if model.version:
+        return {**model.version.tags, RUN_TAG: model.version.run_id}
+    if RUN_ID.fullmatch(run_id := model.name.removeprefix("run ")):
+        return {**find_run(run_id).data.tags, RUN_TAG: run_id}
+    if not model.name.endswith(".safetensors"):
+        return {}
+    pulled = _pulled_from(locate(model.name))
+    try:
+        checksum = hashlib.sha256(model.data).hexdigest()
+        if found := client().search_model_versions(f"tags.`{CHECKSUM_TAG}` = '{checksum}'", 1):
+            return {**found[0].tags, RUN_TAG: found[0].run_id or ""}
+        return {**find_run(pulled[RUN_TAG]).data.tags, **pulled} if RUN_TAG in pulled else pulled
+    except Exception as error:
+        if not isinstance(error, InputError | RunError) and describe_failure(error) is None:
+            raise
+        return pulled  # A file can be scored, and trained from, with its registry out of reach.
+
+
+def _pulled_from(file: Location) -> Mapping[str, str]:
+    manifest = file.parent / PULLED_MANIFEST
+    if file.name != WEIGHTS_FILE or not manifest.exists():
+        return {}
+    source = read_document(manifest, PULLED_KIND, PULLED_VERSION).get("source", {})
+    # Its parent's name may be another model's in this registry.
+    return {f"rayolo.{key}": str(value) for key, value in source.items() if key != "parent"}
+
+
+def images_trained_on(*models: Mapping[str, str]) -> list[Seen]:
+    """The training images of the runs with these tags, and of their parents, grandparents and so on."""
+    seen = []
+    divisions, parents = set(), {""}
+    pending = list(models)
+    while pending:
+        tags = pending.pop()
+        with _if_still_known():
+            division = (tags.get(SNAPSHOT_TAG), data_settings(tags))
+            if SNAPSHOT_TAG in tags and division not in divisions:
+                divisions.add(division)
+                seen.append(Seen.of(training_data(tags).train))
+        # A run's record outlives its versions. Any other parent is a file that does not say what it was trained on.
+        parent = tags.get(PARENT_RUN_TAG) or tags.get(PARENT_TAG, "")
+        if parent not in parents and (RUN_ID.fullmatch(parent) or parent.startswith("models:/")):
+            parents.add(parent)
+            with _if_still_known():
+                pending.append(find_run(parent).data.tags if RUN_ID.fullmatch(parent) else find_version(parent).tags)
+    return seen
+
+
+@contextmanager
+def _if_still_known() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        say(f"Some of what the model was trained on is not known here, so its score may be too high. {error}")
+
+
+def seen_by_any(trained_on: Sequence[Seen], images: Split) -> NDArray[np.bool_]:
+    """Which images are in any of these sets, or are resized or recompressed copies of one that is."""
+    return functools.reduce(np.logical_or, (each.includes(images) for each in trained_on), np.zeros(len(images), bool))

@@ -1,0 +1,198 @@
+"""The main job: a dataset becomes a registered detector."""
+
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict, dataclass, replace
+from threading import Event
+from typing import Any
+
+from rayolo.config.gate import GateSettings
+from rayolo.config.job import Job
+from rayolo.datasets.snapshot import Snapshot
+from rayolo.evaluate.caveats import caveats
+from rayolo.ingest.api import ingest
+from rayolo.registry.lineage import PARENT_RUN_TAG, RUN_TAG, origin_of
+from rayolo.registry.references import ResolvedModel, resolve_model
+from rayolo.registry.rules import fallen_classes
+from rayolo.registry.tracking.store import check_store
+from rayolo.registry.tracking.tracker import FOLDER_TAG, TOKEN_TAG, Tracker
+from rayolo.registry.verdicts import ClassComparison, Verdict
+from rayolo.runs.folder import RunFolder
+from rayolo.runtime.cluster import connected, import_ray
+from rayolo.runtime.code_version import code_version
+from rayolo.runtime.lease import lease
+from rayolo.runtime.outages import Outage, patiently
+from rayolo.runtime.progress import say
+from rayolo.train.assignment import Replay, assign, mosaic_picture
+from rayolo.train.meter import time_report
+from rayolo.train.state import Assignment, Progress, Stopped
+from yolo_core.errors import RunError
+
+__all__ = ["Replay", "TrainResult", "train"]
+
+PATIENCE_WITH_MLFLOW_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class TrainResult:
+    run_id: str
+    model_uri: str
+    version: int
+    ap: float
+    ap50: float
+    verdict: Verdict
+    snapshot: str
+    folder: str
+    seconds: dict[str, float]
+    start_ap: float | None
+    """The starting weights' AP on the same images; None if they know none of the classes."""
+    notes: list[str]
+    """What to know before trusting the AP."""
+
+
+def train(
+    job: Job,
+    *,
+    snapshot: Snapshot | None = None,
+    parent: ResolvedModel | None = None,
+    replay: Replay | None = None,
+) -> TrainResult:
+    """Ingest, train, register and gate. The same job resumes an unfinished run, and reports a finished one.
+
+    Retraining passes the `snapshot` and the `parent` weights that it has settled on.
+    """
+    check_store()
+    start = parent or (resolve_model(job.weights) if job.weights else None)
+    snapshot = snapshot or ingest(job.source, job.data)
+    if snapshot.report.problems:
+        say(snapshot.report.problems_text())
+    folder = RunFolder.of(job, snapshot.id, start.data if start else None, asdict(replay) if replay else None)
+    origin = origin_of(start) if start else {}
+    assignment = assign(job, snapshot, folder, start, origin, replay)
+    notes = caveats(*(side.box_counts(snapshot.classes) for side in (assignment.val, assignment.train)))
+    # Ray is left last: a driver that disconnects while its workers are still being ended can crash.
+    with ExitStack() as ray_connection, lease(folder.lease) as lease_lost:
+        folder = replace(folder, claim=lease_lost.claim)
+        assignment = replace(assignment, folder=folder)
+        result = folder.read("result")
+        if result is None:
+            import_ray()  # Before the tracker's thread imports MLflow, with which it shares libraries.
+        tags = _tags(assignment, snapshot, start, _begin(folder, job, snapshot))
+        tags |= {PARENT_RUN_TAG: origin[RUN_TAG]} if RUN_TAG in origin else {}
+        with _tracked(Tracker(folder, job.name, tags, training=result is None)) as tracker:
+            settings = job.model_dump(mode="json") | {"model": assignment.config.preset, "snapshot": snapshot.id}
+            tracker.log_params(settings)
+            tracker.log_files("dataset", lambda: {**snapshot.report_files(), "mosaic.jpg": mosaic_picture(assignment)})
+            if result is None:
+                say("\n".join([*notes, "Starting Ray and the workers."]))  # While the data can still be mended.
+                ray_connection.enter_context(connected())
+                progress = _fit(assignment, tracker, lease_lost)
+            else:
+                say("This job has been trained already. Change a setting, such as --seed, to train another.")
+                progress = Progress(**result)
+            _log_result(tracker, folder, progress)
+        say("Registering the model, and putting it through the gate.")
+        number, verdict = patiently(lambda: _register(job, tracker.run_id))
+    if progress.start_ap is not None and progress.best_step == 0:
+        notes.insert(0, _why_unchanged(progress, assignment.val.box_counts(snapshot.classes), job.gate))
+    return TrainResult(
+        run_id=tracker.run_id,
+        model_uri=f"models:/{job.name}/{number}",
+        version=number,
+        ap=progress.ap,
+        ap50=progress.ap50,
+        verdict=verdict,
+        snapshot=snapshot.id,
+        folder=str(folder.location),
+        seconds=progress.seconds,
+        start_ap=progress.start_ap,
+        notes=notes,
+    )
+
+
+def _why_unchanged(progress: Progress, boxes: dict[str, int], limits: GateSettings) -> str:
+    """The gate sees only the starting weights then, so the classes that training harmed are named here."""
+    rows = [
+        ClassComparison(name, boxes[name], progress.start_class_ap.get(name), after)
+        for name, after in progress.last_class_ap.items()
+    ]
+    harm = f" It lowered AP for {fallen}, so check their labels." if (fallen := fallen_classes(rows, limits)) else ""
+    return f"Training did not beat the starting weights, so they are what is registered.{harm}"
+
+
+def _begin(folder: RunFolder, job: Job, snapshot: Snapshot) -> str:
+    """The run's token, which ties its folder to its one MLflow run."""
+    run = folder.read("run")
+    if run is None:
+        run = {"token": uuid.uuid4().hex, "snapshot": snapshot.id, "job": job.model_dump(mode="json")}
+        folder.write("run", run)
+    return str(run["token"])
+
+
+def _tags(assignment: Assignment, snapshot: Snapshot, start: ResolvedModel | None, token: str) -> dict[str, str]:
+    data, folder = assignment.job.data, assignment.folder
+    tags = {
+        TOKEN_TAG: token,
+        FOLDER_TAG: str(folder.location),
+        "rayolo.weights": str(folder.best_weights),
+        "rayolo.snapshot": snapshot.id,
+        "rayolo.code": code_version(),
+        "rayolo.train_split": data.train,
+        "rayolo.val_split": data.val,
+        "rayolo.val_share": str(data.val_share),
+    }
+    return tags | ({"rayolo.parent": start.name.removeprefix("run ")} if start else {})
+
+
+@contextmanager
+def _tracked(tracker: Tracker) -> Iterator[Tracker]:
+    try:
+        yield tracker
+    except BaseException as error:
+        with suppress(RunError):
+            tracker.end("KILLED" if isinstance(error, Stopped | KeyboardInterrupt) else "FAILED", 3)
+        raise
+    try:
+        tracker.end("FINISHED", PATIENCE_WITH_MLFLOW_SECONDS)
+    except RunError as error:
+        raise Outage(
+            f"{error}\nTraining is finished and saved, and the same command will register the model."
+        ) from None
+
+
+def _fit(assignment: Assignment, tracker: Tracker, lease_lost: Event) -> Progress:
+    from rayolo.train.launch import fit
+
+    ended = fit(assignment, tracker.log_rows, lease_lost)
+    from rayolo.evaluate.pictures import evaluation_files
+
+    assert ended.detections is not None
+    detections = ended.detections
+
+    def store() -> None:
+        for name, data in evaluation_files(assignment.val, detections, assignment.config.classes).items():
+            (assignment.folder.pictures / name).write(data)
+        assignment.folder.write("result", asdict(ended.progress))
+
+    patiently(store)
+    say(time_report(ended.progress))
+    return ended.progress
+
+
+def _log_result(tracker: Tracker, folder: RunFolder, progress: Progress) -> None:
+    tracker.log_rows(progress.history)
+    tracker.log_params({"batch_size": progress.batch_size, "steps": progress.steps})
+    summary: dict[str, Any] = {"step": progress.best_step, "time": progress.history[-1]["time"]}
+    seconds = {f"seconds/{stage}": value for stage, value in progress.seconds.items()}
+    summary |= {} if progress.start_ap is None else {"start_ap": progress.start_ap}
+    tracker.log_summary(summary | {"ap": progress.ap, "ap50": progress.ap50} | seconds)
+    tracker.log_files("validation", lambda: {entry.path: entry.location.read() for entry in folder.pictures.list()})
+
+
+def _register(job: Job, run_id: str) -> tuple[int, Verdict]:
+    from rayolo.registry.gate import gate
+    from rayolo.registry.versions import register_run
+
+    number = register_run(job.name, run_id)
+    return number, gate(job.name, number, job.gate)

@@ -1,1 +1,0 @@
-"""Model versions in MLflow, and the gate in front of the champion."""

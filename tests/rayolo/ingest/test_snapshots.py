@@ -1,0 +1,178 @@
+import io
+import json
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image
+
+from rayolo.config.data import DataSettings
+from rayolo.datasets import index
+from rayolo.datasets.holdout import hold_out
+from rayolo.datasets.snapshot import open_snapshot
+from rayolo.runtime.storage.roots import locate
+from yolo_core.errors import InputError, RunError
+from yolo_core.images import decode_image, image_size
+
+
+def paths(split):
+    return {split.path(image) for image in range(len(split))}
+
+
+def test_a_version_1_snapshot_still_opens(data):
+    """The files were written by the first release. They are never to be made again."""
+    root = locate(Path(__file__).parent / "version-1")
+    snapshot = open_snapshot("326d6c74f8b9b77b851b", root)
+    assert data.labels_of(snapshot) == {
+        "train": {"train/red.png": [("cat", 1, 2, 5, 6), ("dog", 0, 0, 8, 4, "ignored")]},
+        "val": {"val/blue.png": [("dog", 2.5, 1, 7, 3)]},
+    }
+    assert decode_image(snapshot.split("val").read([0], 640)[0]).tolist() == [[[0, 0, 255]] * 8] * 6
+    assert snapshot.report.counts == {"no-area": 1}
+
+
+def test_a_newer_or_unknown_snapshot_is_refused(data):
+    snapshot = data.yolo("a").ingest()
+    manifest = snapshot.folder / "manifest.json"
+    manifest.write(json.dumps(json.loads(manifest.read()) | {"format_version": 2}).encode())
+    with pytest.raises(InputError, match=r"version 2.*Upgrade"):
+        open_snapshot(snapshot.id)
+    with pytest.raises(InputError, match="no snapshot"):
+        open_snapshot(f"../snapshots/{snapshot.id}")
+
+
+def test_reading_gives_the_original_or_the_smallest_copy_that_is_enough(data):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.effect_noise((500, 400), 50).save(noise := io.BytesIO(), "PNG")
+    files = {"photo.jpg": data.picture(1, (2000, 1000), exif=exif), "hd.jpg": data.picture(2, (1280, 720))}
+    files |= {"small.jpg": data.picture(3, (700, 300)), "slow.png": noise.getvalue()}
+    split = data.write(files | {"hd.txt": "0 .5 .5 .2 .4"}).ingest().split("train")
+    order = [[split.path(image) for image in range(4)].index(name) for name in files]
+    assert split.read(order) == split.read(order, 1281) == list(files.values())
+    assert list(map(image_size, split.read(order, 641))) == [(640, 1280), (1280, 720), (700, 300), (500, 400)]
+    copies = split.read(order, 320)
+    assert list(map(image_size, copies)) == [(320, 640), (640, 360), (700, 300), (500, 400)]
+    assert all(copy.startswith(b"\xff\xd8") for copy in copies)
+    expected = np.asarray(Image.fromarray(decode_image(files["photo.jpg"])).resize((320, 640)))
+    assert np.abs(decode_image(copies[0]).astype(int) - expected).mean() < 2
+
+
+def test_images_keep_their_boxes_through_row_groups_and_take(data, monkeypatch):
+    monkeypatch.setattr(index, "_GROUP_ROWS", 7)
+    for number in range(40):
+        data.yolo([number], row="\n".join(f"{number} .5 .5 .{box + 1} .4" for box in range(number % 3)))
+    split = data.ingest().split("train")
+    assert sorted(np.unique(split.groups, return_counts=True)[1]) == [8, 16, 16]
+    taken = pickle.loads(pickle.dumps(split.take([39, 3, 3, 17, *range(20)]).take(range(23, -1, -1))))
+    for image, file in enumerate(taken.read(range(24))):
+        number = int(Path(taken.path(image)).stem)
+        assert file == (data.root / taken.path(image)).read()
+        assert taken.classes[slice(*taken.box_offsets[image : image + 2])].tolist() == [number] * (number % 3)
+    assert split.take([]).read([]) == []
+
+
+def test_a_damaged_shard_or_index_is_noticed(data):
+    snapshot = data.yolo("a").ingest()
+    shard = snapshot.root / f"shards/{snapshot.shard_names[0]}.parquet"
+    shard.write(shard.read().replace(b"JFIF", b"JFIX"))
+    with pytest.raises(RunError, match="missing or damaged"):
+        snapshot.split("train").read([0])
+    (snapshot.folder / snapshot.indexes["train"]).write(b"PAR1")
+    with pytest.raises(RunError, match="damaged or gone"):
+        snapshot.split("train")
+
+
+def test_reading_imports_nothing_heavy(data):
+    script = f"""
+import sys
+from rayolo.datasets.snapshot import open_snapshot
+open_snapshot({data.yolo("ab").ingest().id!r}).split("train").take([1]).read([0], 640)
+print(sorted({{"pandas", "torch", "ray", "boto3", "pydantic"}} & set(sys.modules)))
+"""
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout == "[]\n"
+
+
+def test_a_source_with_no_validation_split_is_cut_by_hash_and_no_image_changes_side(data):
+    before = data.yolo(range(40)).ingest().training_splits(DataSettings())
+    snapshot = data.yolo(range(40, 80)).ingest()
+    train, val = map(paths, snapshot.training_splits(DataSettings()))
+    assert paths(before[0]) < train and paths(before[1]) < val
+    assert not train & val and len(train | val) == 80 and 6 <= len(val) <= 28
+    assert len(snapshot.evaluation_split()) == 80
+
+
+def test_a_validation_split_that_repeats_training_is_cut_the_same_way(data):
+    alone = data.yolo(range(20)).ingest().training_splits(DataSettings())
+    snapshot = data.write({"data.yaml": "train: images\nval: images\nnames: [cat]"}).ingest()
+    assert list(map(paths, snapshot.training_splits(DataSettings()))) == list(map(paths, alone))
+    assert paths(snapshot.evaluation_split()) == paths(alone[1])
+    assert snapshot.report.counts == {"shared-image": 20}
+
+
+def test_a_leak_is_reported_and_never_scored(data):
+    data.yolo(["train/a", "train/b", "train/c", "val/copy", "val/resaved", "val/own"]).write({"classes.txt": "cat"})
+    data.write({"images/train/a.jpg": data.picture(1), "images/val/copy.jpg": data.picture(1)})
+    data.write(
+        {"images/train/b.jpg": data.picture(2), "images/val/resaved.jpg": data.picture(2, (400, 200), quality=90)}
+    )
+    snapshot = data.ingest()
+    assert {p[:2] for p in snapshot.report.problems} == {
+        ("shared-image", "images/val/copy.jpg"),
+        ("look-alike", "images/val/resaved.jpg"),
+    }
+    train, val = snapshot.training_splits(DataSettings())
+    assert paths(train) == {"images/train/b.jpg", "images/train/c.jpg"}
+    assert paths(val) == paths(snapshot.evaluation_split("valid")) == {"images/val/own.jpg"}
+
+
+def test_copies_of_training_images_are_not_scored_in_a_test_split_either(data):
+    data.yolo(["train/a", "train/b", "val/c", "test/copy", "test/resaved", "test/own"])
+    data.write({"images/train/a.jpg": data.picture(1), "images/test/copy.jpg": data.picture(1)})
+    data.write({"images/train/b.jpg": data.picture(2), "images/test/resaved.jpg": data.picture(2, quality=60)})
+    assert paths(data.ingest().evaluation_split("test")) == {"images/test/own.jpg"}
+
+
+@pytest.mark.parametrize(("frames", "scored"), [(8, False), (9, True)])
+def test_a_look_that_many_training_images_share_is_a_scene_and_no_copy(data, frames, scored):
+    names = [*(f"train/{frame}" for frame in range(frames)), "val/frame"]
+    data.yolo(names).write({f"images/{name}.jpg": data.picture(2, quality=80 + n) for n, name in enumerate(names)})
+    if scored:
+        assert paths(data.ingest().evaluation_split()) == {"images/val/frame.jpg"}
+    else:
+        with pytest.raises(InputError, match="All 1 held-out images are copies"):
+            data.ingest().evaluation_split()
+
+
+hash_sets = st.sets(st.binary(min_size=16, max_size=16).map(lambda data: data.hex().encode()), min_size=2, max_size=8)
+
+
+@settings(derandomize=True, max_examples=100, deadline=None, database=None)
+@given(hash_sets, hash_sets, hash_sets, st.booleans(), st.booleans())
+def test_the_sides_never_share_an_image_and_are_never_empty(shared, more_train, more_val, with_train, with_val):
+    train = np.array(sorted(shared | more_train if with_train else shared))
+    val = np.array(sorted(shared | more_val if with_val else shared))
+    in_train, in_val = hold_out(train, val, 0.2)
+    assert in_train.any() and in_val.any() and not set(train[in_train]) & set(val[in_val])
+
+
+def test_splits_that_cannot_train_are_explained(data):
+    snapshot = data.yolo(["train/a"]).yolo(["val/b"], row="").ingest()
+    with pytest.raises(InputError, match="1 validation images have no boxes"):
+        snapshot.training_splits(DataSettings())
+    with pytest.raises(InputError, match="no split 'test', only train, val"):
+        snapshot.training_splits(DataSettings(val="test"))
+
+
+def test_the_report_counts_by_class_and_size_and_shows_samples(data):
+    data.write({"classes.txt": "cat\n\x1b[2Jdog"}).yolo("a", row="0 .5 .5 .1 .1\n0 .5 .5 1 1").yolo("b")
+    files = data.ingest().report_files()
+    cats = {"images": 2, "boxes": 3, "ignored": 0, "small": 1, "medium": 1, "large": 1}
+    assert json.loads(files["report.json"])["splits"]["train"]["classes"]["cat"] == cats
+    assert b"train: 2 images (smallest 200x100" in files["report.txt"] and b"\x1b" not in files["report.txt"]
+    assert image_size(files["samples.jpg"])[0] >= 2 * 480

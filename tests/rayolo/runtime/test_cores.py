@@ -1,0 +1,45 @@
+import os
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+
+from rayolo.runtime import cores
+from rayolo.runtime.cores import FreeCores, usable_cores
+
+ALLOWED = os.sched_getaffinity(0)
+pytestmark = pytest.mark.skipif(len(ALLOWED) < 2, reason="needs two cores")
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "expected"),
+    [
+        ("0::/", {"cpu.max": "100000 100000\n"}, 1),
+        ("0::/a/b", {"a/cpu.max": "50000 100000\n", "a/b/cpu.max": "max 100000\n"}, 1),
+        ("0::/a", {"a/cpu.max": "max 100000\n"}, len(ALLOWED)),
+        ("3:cpu:/docker/x\n0::/", {"cpu/cpu.cfs_quota_us": "120000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 1),
+        ("3:cpu:/", {"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, len(ALLOWED)),
+    ],
+)
+def test_the_quota_of_any_enclosing_cgroup_counts(tmp_path, monkeypatch, membership, files, expected):
+    for name, text in {"membership": membership, **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(cores, "CGROUPS", tmp_path)
+    monkeypatch.setattr(cores, "MEMBERSHIP", tmp_path / "membership")
+    assert usable_cores() == expected
+
+
+def test_a_busy_process_takes_a_core_from_the_count_unless_it_is_ours(monkeypatch):
+    monkeypatch.setattr(cores, "SECONDS_A_READING", 0.3)
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
+        try:
+            strangers, family = FreeCores(list), FreeCores(psutil.process_iter)
+            time.sleep(2)
+            assert (strangers.count < len(ALLOWED), family.count) == (True, len(ALLOWED))
+        finally:
+            busy.kill()
+            strangers.close()
+            family.close()
