@@ -27,8 +27,8 @@ from rayolo.config.job import Job
 from rayolo.ingest.api import ingest
 from rayolo.runs.folder import Row, RunFolder
 from rayolo.runtime.cluster import connected
-from rayolo.train.assignment import assign
 from rayolo.train.meter import time_report
+from rayolo.train.setup import set_up
 from rayolo.train.state import Progress, Stopped
 
 
@@ -36,8 +36,8 @@ def run(job: Job, on_rows: Callable[[list[Row]], None] = lambda rows: None) -> P
     from rayolo.train.launch import fit
 
     snapshot = ingest(job.source, job.data)
-    assignment = assign(job, snapshot, RunFolder.of(job, snapshot.id, None, None))
-    return fit(assignment, on_rows, threading.Event()).progress
+    setup = set_up(job, snapshot, RunFolder.of(job, snapshot.id, None, None))
+    return fit(setup, on_rows, threading.Event()).progress
 
 
 def work_under_ddp(config: dict[str, Any]) -> None:

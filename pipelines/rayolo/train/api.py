@@ -24,9 +24,9 @@ from rayolo.runtime.code_version import code_version
 from rayolo.runtime.lease import lease
 from rayolo.runtime.outages import Outage, patiently
 from rayolo.runtime.progress import say
-from rayolo.train.assignment import Replay, assign, mosaic_picture
 from rayolo.train.meter import time_report
-from rayolo.train.state import Assignment, Progress, Stopped
+from rayolo.train.setup import Replay, mosaic_picture, set_up
+from rayolo.train.state import Progress, Setup, Stopped
 from yolo_core.errors import RunError
 
 __all__ = ["Replay", "TrainResult", "train"]
@@ -69,25 +69,25 @@ def train(
         say(snapshot.report.problems_text())
     folder = RunFolder.of(job, snapshot.id, start.data if start else None, asdict(replay) if replay else None)
     origin = origin_of(start) if start else {}
-    assignment = assign(job, snapshot, folder, start, origin, replay)
-    notes = caveats(*(side.box_counts(snapshot.classes) for side in (assignment.val, assignment.train)))
+    setup = set_up(job, snapshot, folder, start, origin, replay)
+    notes = caveats(*(side.box_counts(snapshot.classes) for side in (setup.val, setup.train)))
     # Ray is left last: a driver that disconnects while its workers are still being ended can crash.
     with ExitStack() as ray_connection, lease(folder.lease) as lease_lost:
         folder = replace(folder, claim=lease_lost.claim)
-        assignment = replace(assignment, folder=folder)
+        setup = replace(setup, folder=folder)
         result = folder.read("result")
         if result is None:
             import_ray()  # Before the tracker's thread imports MLflow, with which it shares libraries.
-        tags = _tags(assignment, snapshot, start, _begin(folder, job, snapshot))
+        tags = _tags(setup, snapshot, start, _begin(folder, job, snapshot))
         tags |= {PARENT_RUN_TAG: origin[RUN_TAG]} if RUN_TAG in origin else {}
         with _tracked(Tracker(folder, job.name, tags, training=result is None)) as tracker:
-            settings = job.model_dump(mode="json") | {"model": assignment.config.preset, "snapshot": snapshot.id}
+            settings = job.model_dump(mode="json") | {"model": setup.config.preset, "snapshot": snapshot.id}
             tracker.log_params(settings)
-            tracker.log_files("dataset", lambda: {**snapshot.report_files(), "mosaic.jpg": mosaic_picture(assignment)})
+            tracker.log_files("dataset", lambda: {**snapshot.report_files(), "mosaic.jpg": mosaic_picture(setup)})
             if result is None:
                 say("\n".join([*notes, "Starting Ray and the workers."]))  # While the data can still be mended.
                 ray_connection.enter_context(connected())
-                progress = _fit(assignment, tracker, lease_lost)
+                progress = _fit(setup, tracker, lease_lost)
             else:
                 say("This job has been trained already. Change a setting, such as --seed, to train another.")
                 progress = Progress(**result)
@@ -95,7 +95,7 @@ def train(
         say("Registering the model, and putting it through the gate.")
         number, verdict = patiently(lambda: _register(job, tracker.run_id))
     if progress.start_ap is not None and progress.best_step == 0:
-        notes.insert(0, _why_unchanged(progress, assignment.val.box_counts(snapshot.classes), job.gate))
+        notes.insert(0, _why_unchanged(progress, setup.val.box_counts(snapshot.classes), job.gate))
     return TrainResult(
         run_id=tracker.run_id,
         model_uri=f"models:/{job.name}/{number}",
@@ -130,8 +130,8 @@ def _begin(folder: RunFolder, job: Job, snapshot: Snapshot) -> str:
     return str(run["token"])
 
 
-def _tags(assignment: Assignment, snapshot: Snapshot, start: ResolvedModel | None, token: str) -> dict[str, str]:
-    data, folder = assignment.job.data, assignment.folder
+def _tags(setup: Setup, snapshot: Snapshot, start: ResolvedModel | None, token: str) -> dict[str, str]:
+    data, folder = setup.job.data, setup.folder
     tags = {
         TOKEN_TAG: token,
         FOLDER_TAG: str(folder.location),
@@ -161,19 +161,19 @@ def _tracked(tracker: Tracker) -> Iterator[Tracker]:
         ) from None
 
 
-def _fit(assignment: Assignment, tracker: Tracker, lease_lost: Event) -> Progress:
+def _fit(setup: Setup, tracker: Tracker, lease_lost: Event) -> Progress:
     from rayolo.train.launch import fit
 
-    ended = fit(assignment, tracker.log_rows, lease_lost)
+    ended = fit(setup, tracker.log_rows, lease_lost)
     from rayolo.evaluate.pictures import evaluation_files
 
     assert ended.detections is not None
     detections = ended.detections
 
     def store() -> None:
-        for name, data in evaluation_files(assignment.val, detections, assignment.config.classes).items():
-            (assignment.folder.pictures / name).write(data)
-        assignment.folder.write("result", asdict(ended.progress))
+        for name, data in evaluation_files(setup.val, detections, setup.config.classes).items():
+            (setup.folder.pictures / name).write(data)
+        setup.folder.write("result", asdict(ended.progress))
 
     patiently(store)
     say(time_report(ended.progress))

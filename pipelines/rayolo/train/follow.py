@@ -12,8 +12,10 @@ from yolo_core.errors import RunError
 # Ray passes on only the text of a worker's error, so the worker marks an outage with these words.
 STORAGE_AWAY = "Storage is away"
 
+Log = Callable[[list[Row]], None]
 
-def follow(events: Iterable[Event], max_restarts: int, log: Callable[[list[Row]], None]) -> Ended:
+
+def follow(events: Iterable[Event], max_restarts: int, log: Log) -> Ended:
     restarts, resumed_at, earlier_faults, this_attempt = 0, 0, set[tuple[int, str]](), set[tuple[int, str]]()
     bar, latest = None, dict[str, float]()
     with ExitStack() as display:

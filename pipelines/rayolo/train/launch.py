@@ -12,15 +12,15 @@ import ray
 from ray.train.v2.api.config import FailureConfig, RunConfig, ScalingConfig
 
 from rayolo.config.job import Job
-from rayolo.runs.folder import Row, RunFolder
+from rayolo.runs.folder import RunFolder
 from rayolo.runtime.allocator import ALLOCATOR
 from rayolo.runtime.cluster import log_folder
 from rayolo.runtime.lease import TakenOver
 from rayolo.runtime.progress import say
-from rayolo.train.follow import follow
+from rayolo.train.follow import Log, follow
 from rayolo.train.mailbox import Mailbox
 from rayolo.train.ray_train import Reporter, SharedGpus, StreamingTrainer
-from rayolo.train.state import Assignment, Ended, Event, Stopped
+from rayolo.train.state import Ended, Event, Setup, Stopped
 from rayolo.train.worker import work
 from yolo_core.errors import RunError
 
@@ -40,13 +40,13 @@ def scaling(job: Job) -> ScalingConfig:
     return ScalingConfig(num_workers=workers, resources_per_worker={"CPU": 0.01}, placement_strategy="SPREAD")
 
 
-def fit(assignment: Assignment, log: Callable[[list[Row]], None], lease_lost: threading.Event) -> Ended:
+def fit(setup: Setup, log: Log, lease_lost: threading.Event) -> Ended:
     """Train to the end, from the newest checkpoint, through lost workers and nodes."""
-    mailbox, resources = Mailbox(), scaling(assignment.job)
+    mailbox, resources = Mailbox(), scaling(setup.job)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch, _stop_requests() as stop:
         trainer = StreamingTrainer(
             work,
-            train_loop_config={"assignment": ray.put(assignment), "mailbox": mailbox},
+            train_loop_config={"setup": ray.put(setup), "mailbox": mailbox},
             backend_config=SharedGpus(),
             scaling_config=resources,
             run_config=RunConfig(  # type: ignore[arg-type]
@@ -56,9 +56,9 @@ def fit(assignment: Assignment, log: Callable[[list[Row]], None], lease_lost: th
                 callbacks=[Reporter(mailbox)],  # type: ignore[list-item]
             ),
         )
-        with trainer.claiming_resources(f"{assignment.job.name}-{assignment.folder.location.name}"), closing(mailbox):
-            events = _events(mailbox, _in_background(trainer.fit), stop, lease_lost, assignment.folder, resources)
-            ended = follow(events, assignment.job.checkpoint.max_restarts, log)
+        with trainer.claiming_resources(f"{setup.job.name}-{setup.folder.location.name}"), closing(mailbox):
+            events = _events(mailbox, _in_background(trainer.fit), stop, lease_lost, setup.folder, resources)
+            ended = follow(events, setup.job.checkpoint.max_restarts, log)
     if ended.detections is None:
         raise Stopped(f"Stopped at step {ended.progress.step} of {ended.progress.steps}. The same command resumes.")
     return ended

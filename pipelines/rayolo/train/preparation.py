@@ -1,4 +1,4 @@
-"""From an assignment to what a rank trains with: the network, the batch size, the step and the stream."""
+"""From a setup to what a rank trains with: the network, the batch size, the step and the stream."""
 
 import math
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from rayolo.stream.mosaic_worker import Feed
 from rayolo.stream.plan import Plan
 from rayolo.train.checkpoints import Checkpoint
 from rayolo.train.ranks import Ranks
-from rayolo.train.state import Assignment, Progress
+from rayolo.train.state import Progress, Setup
 from yolo_core.errors import InputError
 from yolo_core.models.network import Network
 from yolo_core.recipe import RunShape
@@ -26,19 +26,19 @@ STEPS_THAT_REPAY_COMPILING = 5000
 THREADS_PER_MOSAIC_WORKER = 6
 
 
-def starting_network(assignment: Assignment, saved: Checkpoint | None) -> Network:
+def starting_network(setup: Setup, saved: Checkpoint | None) -> Network:
     if saved:
         return load_network(saved.network, "the checkpoint")
-    if assignment.first_weights:
-        return load_network(assignment.first_weights, "the first weights")
-    torch.manual_seed(assignment.job.seed)
-    return Network(assignment.config)
+    if setup.first_weights:
+        return load_network(setup.first_weights, "the first weights")
+    torch.manual_seed(setup.job.seed)
+    return Network(setup.config)
 
 
-def fresh_progress(assignment: Assignment, network: Network, ranks: Ranks) -> Progress:
+def fresh_progress(setup: Setup, network: Network, ranks: Ranks) -> Progress:
     """An automatic batch size is chosen once, and then belongs to the run whatever it resumes on."""
-    job, batch_size = assignment.job, assignment.job.batch_size
-    samples = job.epochs * assignment.order.size
+    job, batch_size = setup.job, setup.job.batch_size
+    samples = job.epochs * setup.order.size
     if batch_size is None:
         batch_size = SMALL_BATCH
         if ranks.device.type == "cuda":
@@ -51,9 +51,9 @@ def fresh_progress(assignment: Assignment, network: Network, ranks: Ranks) -> Pr
 
 
 def build_step(
-    assignment: Assignment, network: Network, progress: Progress, ranks: Ranks, saved: Checkpoint | None
+    setup: Setup, network: Network, progress: Progress, ranks: Ranks, saved: Checkpoint | None
 ) -> TrainingStep:
-    job, on_gpu = assignment.job, ranks.device.type == "cuda"
+    job, on_gpu = setup.job, ranks.device.type == "cuda"
     if progress.batch_size < ranks.count:
         raise InputError(
             f"This run's batch of {progress.batch_size} cannot be shared by {ranks.count} workers. Use fewer."
@@ -65,10 +65,10 @@ def build_step(
     shape = RunShape(
         progress.steps,
         progress.batch_size,
-        assignment.order.size,
-        fine_tuning=assignment.first_weights is not None,
+        setup.order.size,
+        fine_tuning=setup.first_weights is not None,
         start_ap=progress.start_ap,
-        boxes_per_known_class=assignment.start.boxes_per_known_class if assignment.start else None,
+        boxes_per_known_class=setup.start.boxes_per_known_class if setup.start else None,
     )
     step = TrainingStep(network, job.loss, job.optimiser, shape, ranks.device, compiled=compiled)
     if saved:
@@ -81,14 +81,14 @@ def restore(step: TrainingStep, saved: Checkpoint) -> None:
     step.restore(network, average, {name: torch.tensor(array) for name, array in saved.optimiser.items()})
 
 
-def batches_from(assignment: Assignment, progress: Progress, ranks: Ranks) -> Iterator[DeviceBatch]:
+def batches_from(setup: Setup, progress: Progress, ranks: Ranks) -> Iterator[DeviceBatch]:
     if progress.finished:
         return iter(())
-    job, on_gpu = assignment.job, ranks.device.type == "cuda"
-    augment = assignment.augment
+    job, on_gpu = setup.job, ranks.device.type == "cuda"
+    augment = setup.augment
     plain_from = round(progress.steps * (1 - (augment.plain_ending or 0)))
-    plan = Plan(assignment.order, progress.steps, progress.batch_size, ranks.count, plain_from)
-    feed = Feed(assignment.train, plan, ranks.rank, job.image_size, augment, on_gpu, job.resources.keep_decoded)
+    plan = Plan(setup.order, progress.steps, progress.batch_size, ranks.count, plain_from)
+    feed = Feed(setup.train, plan, ranks.rank, job.image_size, augment, on_gpu, job.resources.keep_decoded)
     # Beside a GPU two cores are left for the trainer. Beside CPU trainers, which take every core and reserve next
     # to none, a task is idle most of the time; asking for half a CPU lets it run on any node, however small.
     spare = ranks.cpus - 2 if on_gpu else ranks.cpus // THREADS_PER_MOSAIC_WORKER

@@ -2,7 +2,7 @@
 
 from rayolo.runs.folder import Row
 from rayolo.train.checkpoints import Checkpoint
-from rayolo.train.state import Assignment, Progress
+from rayolo.train.state import Progress, Setup
 from rayolo.train.validator import Validator
 from yolo_core.detections import Detections
 from yolo_core.metrics import Scores
@@ -15,8 +15,8 @@ CLOSE_TO_START = 0.8
 
 
 class Selection:
-    def __init__(self, assignment: Assignment, progress: Progress, validator: Validator, saved: Checkpoint | None):
-        self._assignment, self._progress, self._validator = assignment, progress, validator
+    def __init__(self, setup: Setup, progress: Progress, validator: Validator, saved: Checkpoint | None):
+        self._assignment, self._progress, self._validator = setup, progress, validator
         self.best = saved.best if saved and progress.ap >= 0 else b""
         self._detections: list[Detections] | None = None
 

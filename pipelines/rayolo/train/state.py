@@ -28,7 +28,7 @@ class Start:
 
 
 @dataclass(frozen=True, eq=False)
-class Assignment:
+class Setup:
     job: Job
     folder: RunFolder
     config: ModelConfig

@@ -15,7 +15,7 @@ from rayolo.train.meter import Meter
 from rayolo.train.preparation import batches_from, build_step, fresh_progress, restore, starting_network
 from rayolo.train.ranks import Ranks
 from rayolo.train.selection import Selection
-from rayolo.train.state import Advanced, Assignment, Ended, Notice, Started
+from rayolo.train.state import Advanced, Ended, Notice, Setup, Started
 from rayolo.train.threads import Threads
 from rayolo.train.validator import Validator, validation_steps
 from yolo_core.errors import RunError
@@ -34,21 +34,21 @@ class Diverged(RunError):
 
 
 class Trainer:
-    def __init__(self, assignment: Assignment, ranks: Ranks, mailbox: Mailbox, threads: Threads) -> None:
-        self.assignment, self.job, self.ranks, self.mailbox = assignment, assignment.job, ranks, mailbox
-        saved = patiently(lambda: newest_checkpoint(assignment.folder, self._notify)) if ranks.rank == 0 else None
+    def __init__(self, setup: Setup, ranks: Ranks, mailbox: Mailbox, threads: Threads) -> None:
+        self.setup, self.job, self.ranks, self.mailbox = setup, setup.job, ranks, mailbox
+        saved = patiently(lambda: newest_checkpoint(setup.folder, self._notify)) if ranks.rank == 0 else None
         saved = ranks.broadcast(saved)
-        network = starting_network(assignment, saved)
-        self.progress = saved.progress if saved else fresh_progress(assignment, network, ranks)
+        network = starting_network(setup, saved)
+        self.progress = saved.progress if saved else fresh_progress(setup, network, ranks)
         self.threads = threads
         threads.settle(self.job, self.progress, ranks)
         torch.set_num_threads(threads.most)
-        self.selection = Selection(assignment, self.progress, Validator(assignment.val, ranks), saved)
-        self.meter = Meter(self.progress, assignment.order.size)
+        self.selection = Selection(setup, self.progress, Validator(setup.val, ranks), saved)
+        self.meter = Meter(self.progress, setup.order.size)
         with self.meter.timing("validation"):
             self.selection.score_start()
-        self.step = build_step(assignment, network, self.progress, ranks, saved)
-        self.writer = CheckpointWriter(assignment.folder, self.job.checkpoint.keep, self._notify)
+        self.step = build_step(setup, network, self.progress, ranks, saved)
+        self.writer = CheckpointWriter(setup.folder, self.job.checkpoint.keep, self._notify)
         self.last_save = self.last_preemption_check = time.monotonic()
         self.preempted = False
         self.decide_every = GPU_STEPS_BETWEEN_DECISIONS if ranks.device.type == "cuda" else 1
@@ -73,12 +73,12 @@ class Trainer:
     def _train(self) -> range | None:
         """Step until the end or a stop; or until the loss is not finite, and then return the steps that it covers."""
         progress, decide_every = self.progress, self.decide_every
-        validate_at = validation_steps(self.job.validation, self.step.shape, len(self.assignment.val))
+        validate_at = validation_steps(self.job.validation, self.step.shape, len(self.setup.val))
         log_every = decide_every * math.ceil(max(5, progress.steps / MOST_ROWS) / decide_every)
         passed_over = {step for start, stop in progress.passed_over for step in range(start, stop)}
         losses, decided = torch.zeros(3, device=self.ranks.device), progress.step
 
-        for batch in self.meter.waiting_for(batches_from(self.assignment, progress, self.ranks)):
+        for batch in self.meter.waiting_for(batches_from(self.setup, progress, self.ranks)):
             self._follow_load()
             with self.meter.timing("compute"):
                 if progress.step not in passed_over:
@@ -127,7 +127,7 @@ class Trainer:
         progress.passed_over.append([first, spoiled.stop])
         progress.step, progress.history = back.step, list(back.history)
         restore(self.step, self.newest)
-        self.meter = Meter(progress, self.assignment.order.size)
+        self.meter = Meter(progress, self.setup.order.size)
 
     def _decide(self, losses: torch.Tensor) -> tuple[bool, bool, bool]:
         """Whether the losses since the last call are finite, to save and to stop. All ranks decide alike."""

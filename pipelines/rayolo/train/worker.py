@@ -31,7 +31,7 @@ def work(config: dict[str, Any]) -> None:
     outages.notify = lambda text: mailbox.post(Notice(text))
     trainer = None
     try:
-        trainer = Trainer(ray.get(config["assignment"]), Ranks.join(), mailbox, threads)
+        trainer = Trainer(ray.get(config["setup"]), Ranks.join(), mailbox, threads)
         trainer.run()
     except Exception as raised:
         error = raised.cause if isinstance(raised, ray.exceptions.RayTaskError) else raised

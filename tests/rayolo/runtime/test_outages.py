@@ -23,10 +23,10 @@ from yolo_core.weights.files import load_network
 def job(studio, monkeypatch):
     """Its fitting is replaced by the studio's weights."""
 
-    def fit(assignment, *_):
-        assignment.folder.best_weights.write(studio.weights())
+    def fit(setup, *_):
+        setup.folder.best_weights.write(studio.weights())
         detector = Detector(load_network(studio.weights(), "the weights"))
-        found = [detector(file, VALIDATION)[0] for file in assignment.val.read(range(len(assignment.val)))]
+        found = [detector(file, VALIDATION)[0] for file in setup.val.read(range(len(setup.val)))]
         rows = [{"step": 1, "time": 1.0, "epoch": 1}]
         return Ended(Progress(8, 1, step=1, best_step=1, ap=0.9, ap50=0.9, history=rows), found)
 

@@ -5,7 +5,7 @@ import ray
 from rayolo.config.job import Job
 from rayolo.ingest.api import ingest
 from rayolo.runs.folder import RunFolder
-from rayolo.train.assignment import assign
+from rayolo.train.setup import set_up
 
 
 def test_a_run_stops_early_once_its_ap_stands_still_and_then_claims_nothing(ray_session, home, shapes):
@@ -22,8 +22,8 @@ def test_a_run_stops_early_once_its_ap_stands_still_and_then_claims_nothing(ray_
         return [name for name in names if name.startswith("train-")]
 
     meanwhile = []
-    assignment = assign(job, snapshot, folder)
-    progress = fit(assignment, lambda rows: meanwhile.extend(claims()), threading.Event()).progress
+    setup = set_up(job, snapshot, folder)
+    progress = fit(setup, lambda rows: meanwhile.extend(claims()), threading.Event()).progress
     scores = [row["val/ap"] for row in progress.history if "val/ap" in row]
     assert progress.stopped_early and progress.ap == max(scores)
     assert len(scores) == scores.index(max(scores)) + 3

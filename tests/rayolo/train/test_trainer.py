@@ -10,8 +10,8 @@ from rayolo.ingest.api import ingest
 from rayolo.registry.references import resolve_model
 from rayolo.runs.folder import RunFolder
 from rayolo.train import trainer as trainer_module
-from rayolo.train.assignment import assign
 from rayolo.train.ranks import Ranks
+from rayolo.train.setup import set_up
 from rayolo.train.state import Notice
 from rayolo.train.threads import Threads
 from rayolo.train.trainer import Diverged, Trainer
@@ -37,7 +37,7 @@ def fit(home, monkeypatch):
         snapshot, parent = ingest(job.source, job.data), job.weights and resolve_model(job.weights)
         folder = RunFolder(RunFolder.of(job, snapshot.id, parent and parent.data, None).location / str(len(done)))
         done.append(
-            Trainer(assign(job, snapshot, folder, parent), Ranks(0, 1, torch.device("cpu"), 1), Mailbox(), Threads())
+            Trainer(set_up(job, snapshot, folder, parent), Ranks(0, 1, torch.device("cpu"), 1), Mailbox(), Threads())
         )
         done[-1].decide_every = decide_every
         done[-1].run()
@@ -113,7 +113,7 @@ def test_a_fine_tune_that_only_does_harm_keeps_the_starting_weights(fit, studio,
 
     assert tuned.progress.history[-1]["val/ap"] < 0.5
     assert tuned.progress.ap == pytest.approx(tuned.progress.start_ap) and tuned.progress.ap > 0.95
-    assert tuned.assignment.folder.best_weights.read() == studio.weights()
+    assert tuned.setup.folder.best_weights.read() == studio.weights()
 
 
 def test_weights_that_know_no_class_have_no_start_ap(fit, studio):

@@ -1,4 +1,4 @@
-"""From a job and a snapshot to the workers' assignment. Whatever is wrong with them is said here, before Ray starts."""
+"""From a job and a snapshot to the workers' setup. Whatever is wrong with them is said here, before Ray starts."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -17,7 +17,7 @@ from rayolo.runtime.progress import say
 from rayolo.stream.mosaic_worker import Feed
 from rayolo.stream.plan import EpochOrder, Plan
 from rayolo.stream.validation import max_detections_for
-from rayolo.train.state import Assignment, Start
+from rayolo.train.state import Setup, Start
 from yolo_core.anchors import add_anchors, fit_anchors
 from yolo_core.drawing import contact_sheet, draw_boxes, encode_jpeg
 from yolo_core.errors import InputError
@@ -32,21 +32,21 @@ class Replay:
     old_per_new: float
 
 
-def assign(
+def set_up(
     job: Job,
     snapshot: Snapshot,
     folder: RunFolder,
     parent: ResolvedModel | None = None,
     origin: Mapping[str, str] | None = None,
     replay: Replay | None = None,
-) -> Assignment:
+) -> Setup:
     """`origin` is the tags of the run that trained `parent`, if that is known."""
     train, val = snapshot.training_splits(job.data)
     order, limit = EpochOrder.of(train.groups, job.seed), max_detections_for(train, val)
     if parent is None:
         config = default_config(job.model or DEFAULT_MODEL, snapshot.classes, job.image_size)
         config = _with_head(replace(config, max_detections=limit), job, train, trained=False)
-        return Assignment(job, folder, config, None, train, val, order)
+        return Setup(job, folder, config, None, train, val, order)
 
     origin = origin or {}
     val = _new_to(parent.name, origin, val)
@@ -61,7 +61,7 @@ def assign(
         earlier = training_data(origin)
         old = unchanged_images(train, snapshot.classes, earlier.train, earlier.classes)
         order = EpochOrder.of(train.groups, job.seed, old, replay.old_per_new)
-    return Assignment(job, folder, config, first_weights, train, val, order, start)
+    return Setup(job, folder, config, first_weights, train, val, order, start)
 
 
 def _transferred(
@@ -114,12 +114,12 @@ def _with_head(config: ModelConfig, job: Job, train: Split, *, trained: bool) ->
     return fitted
 
 
-def mosaic_picture(assignment: Assignment) -> bytes:
+def mosaic_picture(setup: Setup) -> bytes:
     """Sixteen samples as training sees them, with their boxes."""
-    job, plan = assignment.job, Plan(assignment.order, steps=1, batch_size=16, workers=1, plain_from=1)
-    batch = next(Feed(assignment.train, plan, 0, job.image_size, assignment.augment).batches(0))
+    job, plan = setup.job, Plan(setup.order, steps=1, batch_size=16, workers=1, plain_from=1)
+    batch = next(Feed(setup.train, plan, 0, job.image_size, setup.augment).batches(0))
     pictures = []
     for index, image in enumerate(batch.images):
         boxes = batch.boxes[(batch.boxes[:, 0] == index) & (batch.boxes[:, 1] >= 0)]
-        pictures.append(draw_boxes(image, boxes[:, 2:], boxes[:, 1].astype(np.int64), assignment.config.classes))
+        pictures.append(draw_boxes(image, boxes[:, 2:], boxes[:, 1].astype(np.int64), setup.config.classes))
     return encode_jpeg(contact_sheet(pictures))
