@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rayolo.datasets.split import Split
+from yolo_core.classes import class_positions
 
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
@@ -30,6 +31,5 @@ def label_fingerprints(split: Split, classes: NDArray[np.int32] | None = None) -
 
 def labelled_images(split: Split, names: Sequence[str], all_names: Sequence[str]) -> list[tuple[bytes, int]]:
     """Each image's hash and its labels' fingerprint, which compare across datasets whose classes are in `all_names`."""
-    numbers = {name: number for number, name in enumerate(all_names)}
-    classes = np.array([numbers[name] for name in names], np.int32)[split.classes]
+    classes = class_positions(names, all_names)[split.classes]
     return list(zip(split.hashes.tolist(), label_fingerprints(split, classes).tolist(), strict=True))

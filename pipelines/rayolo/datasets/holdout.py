@@ -1,15 +1,14 @@
 """Which images train and which validate. No image does both, and none moves as others arrive."""
 
 import re
+from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
-from numpy.typing import NDArray
 
-Hashes = NDArray[np.bytes_]
-Mask = NDArray[np.bool_]
+from rayolo.datasets.split import Hashes, Mask, Seen, Split, is_among
+from yolo_core.errors import InputError
 
-MOST_COPIES = 8
 USUAL_SPLITS = ("train", "val", "test", "trainval")
 _FILLER_WORDS = {"obj", "data", "dataset", "set", "split", "images", "img", "labels", "annotations", "coco"}
 _SPLIT_WORDS = {
@@ -41,20 +40,6 @@ def usual_split_name(name: str) -> str:
     return _SPLIT_WORDS.get(name.lower(), name)
 
 
-def is_among(hashes: Hashes, others: Hashes) -> Mask:
-    if not len(others):
-        return np.zeros(len(hashes), np.bool_)
-    ordered = np.sort(others, kind="stable")  # An index is sorted already, so this is one pass.
-    found: Mask = ordered.take(np.searchsorted(ordered, hashes), mode="clip") == hashes
-    return found
-
-
-def is_copy(phashes: NDArray[np.uint64], trained: NDArray[np.uint64]) -> Mask:
-    """Which images look like one that is trained on. A look that many share is a fixed camera's scene, not a copy."""
-    known, counts = np.unique(trained[trained != 0], return_counts=True)
-    return np.isin(phashes, known[counts <= MOST_COPIES])
-
-
 def hold_out(train: Hashes, val: Hashes, val_share: float) -> tuple[Mask, Mask]:
     """Which rows of each split to keep. To cut one split in two, give it as both.
 
@@ -71,3 +56,17 @@ def hold_out(train: Hashes, val: Hashes, val_share: float) -> tuple[Mask, Mask]:
     elif train_shared.all() and not (train > last).any():
         last = np.unique(train)[-2:][0]
     return ~train_shared | (train > last), ~val_shared | (val <= last)
+
+
+def without_copies(held_out: Split, train: Split, tell: Callable[[str], None]) -> Split:
+    """Without the training images, and their resized or recompressed copies, which would flatter a model."""
+    seen = Seen.of(train).includes(held_out)
+    if not seen.any():
+        return held_out
+    if seen.all():
+        raise InputError(
+            f"All {len(seen):,} held-out images are copies of training images, so no score would mean anything. "
+            "Add other images, or hold out a share of the training images with --set data.val=train."
+        )
+    tell(f"{seen.sum():,} of {len(seen):,} held-out images are copies of training images, and are not scored.")
+    return held_out.take(np.flatnonzero(~seen))

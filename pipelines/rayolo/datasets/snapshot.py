@@ -14,12 +14,12 @@ import msgspec
 import numpy as np
 from pyarrow import ArrowInvalid
 
-from rayolo.datasets.holdout import hold_out, usual_split_name
+from rayolo.datasets.holdout import hold_out, usual_split_name, without_copies
 from rayolo.datasets.index import encode_index, read_index
 from rayolo.datasets.problems import Kind
 from rayolo.datasets.report import Report, read_report
 from rayolo.datasets.shards import stored_shards
-from rayolo.datasets.split import Seen, Split
+from rayolo.datasets.split import Split
 from rayolo.runtime.progress import say
 from rayolo.runtime.storage.documents import DamagedDocument, encode_document, read_document, taking_apart
 from rayolo.runtime.storage.location import Location, StorageUnavailable
@@ -75,16 +75,23 @@ class Snapshot:
         except (OSError, ArrowInvalid) as error:
             raise RunError(f"{self.folder} is damaged or gone ({error}). Delete it and ingest again.") from error
 
+    def split_names(self, settings: DataSettings) -> tuple[str, str]:
+        """The splits that training takes its images and its validation images from: one twice, if it holds some out."""
+        train, val = usual_split_name(settings.train), usual_split_name(settings.val)
+        if train == "train" and train not in self.splits:
+            train = next((name for name in self.splits if name == "trainval" or len(self.splits) == 1), train)
+        return train, train if val == "val" and val not in self.splits else val
+
     def training_splits(self, settings: DataSettings, tell: Callable[[str], None] = say) -> tuple[Split, Split]:
         """The images to train on and those to validate on. They never share one, and `tell` hears what that took."""
-        sides = self._holdout(settings, tell)
-        for name, side in zip(("training", "validation"), sides, strict=True):
-            if side.ignored.all():
+        holdout = self._holdout(settings, tell)
+        for name, split in zip(("training", "validation"), holdout, strict=True):
+            if split.ignored.all():
                 raise InputError(
-                    f"The {len(side)} {name} images have no boxes. Label more images, or choose "
+                    f"The {len(split)} {name} images have no boxes. Label more images, or choose "
                     f"other splits with data.train and data.val (of {', '.join(self.splits)})."
                 )
-        return sides
+        return holdout
 
     def evaluation_split(self, name: str | None = None, settings: DataSettings | None = None) -> Split:
         """The split `name`; by default the one that training validates on, or the only one."""
@@ -94,11 +101,11 @@ class Snapshot:
         name = name and usual_split_name(name)
         if len(self.splits) == 1 and (name is None or name in self.splits):
             return self.split(next(iter(self.splits)))
-        train_name = self._train_name(settings)
+        train_name = self.split_names(settings)[0]
         if train_name in self.splits and name in (None, usual_split_name(settings.val)):
             return self._holdout(settings, say)[1]
         if train_name in self.splits and name == "test" != train_name:
-            return _unseen(self.split(name), self.split(train_name), say)
+            return without_copies(self.split(name), self.split(train_name), say)
         return self.split(name or settings.val)
 
     def report_files(self) -> dict[str, bytes]:
@@ -117,42 +124,19 @@ class Snapshot:
             (self.folder / name).write(data)
         return self.folder
 
-    def _train_name(self, settings: DataSettings) -> str:
-        name = usual_split_name(settings.train)
-        if name != "train" or name in self.splits:
-            return name
-        return next(iter(self.splits)) if len(self.splits) == 1 else "trainval" if "trainval" in self.splits else name
-
     def _holdout(self, settings: DataSettings, tell: Callable[[str], None]) -> tuple[Split, Split]:
-        train_name, val_name = self._train_name(settings), usual_split_name(settings.val)
-        if val_name == "val" and val_name not in self.splits:
-            val_name = train_name
+        train_name, val_name = self.split_names(settings)
         train = self.split(train_name)
         val = train if val_name == train_name else self.split(val_name)
         in_train, in_val = hold_out(train.hashes, val.hashes, settings.val_share)
-        if in_train.all() and in_val.all():
-            return train, _unseen(val, train, tell)
-        cause = f"{train_name} and {val_name} share images"
-        tell(
-            f"{'There is no validation split' if val is train else f'The splits {cause}'}, "
-            f"so {in_train.sum():,} images are for training and {in_val.sum():,} for validation."
-        )
-        train = train.take(np.flatnonzero(in_train))
-        return train, _unseen(val.take(np.flatnonzero(in_val)), train, tell)
-
-
-def _unseen(held_out: Split, train: Split, tell: Callable[[str], None]) -> Split:
-    """Without the training images, and their resized or recompressed copies, which would flatter a model."""
-    seen = Seen.of(train).includes(held_out)
-    if not seen.any():
-        return held_out
-    if seen.all():
-        raise InputError(
-            f"All {len(seen):,} held-out images are copies of training images, so no score would mean anything. "
-            "Add other images, or hold out a share of the training images with --set data.val=train."
-        )
-    tell(f"{seen.sum():,} of {len(seen):,} held-out images are copies of training images, and are not scored.")
-    return held_out.take(np.flatnonzero(~seen))
+        if not (in_train.all() and in_val.all()):
+            cause = f"The splits {train_name} and {val_name} share images"
+            tell(
+                f"{'There is no validation split' if val is train else cause}, "
+                f"so {in_train.sum():,} images are for training and {in_val.sum():,} for validation."
+            )
+            train, val = train.take(np.flatnonzero(in_train)), val.take(np.flatnonzero(in_val))
+        return train, without_copies(val, train, tell)
 
 
 class _Manifest(TypedDict):

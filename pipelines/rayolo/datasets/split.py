@@ -11,11 +11,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rayolo.datasets.holdout import is_among, is_copy
 from rayolo.datasets.shards import GROUP_ROWS, read_group, shard_location, tier_for
 from rayolo.runtime.storage.location import Location
 
 Indices = Sequence[int] | NDArray[np.integer[Any]]
+Hashes = NDArray[np.bytes_]
+Mask = NDArray[np.bool_]
+MOST_COPIES = 8
 _PARALLEL_REQUESTS = 8
 
 
@@ -29,7 +31,7 @@ class Split:
     root: Location
     shard_names: NDArray[np.bytes_]  # (shards,)
     hashes: NDArray[np.bytes_]  # (n,) 32 hex digits of the original file's SHA-256
-    phashes: NDArray[np.uint64]  # (n,) a hash that is likely to survive resizing and recompression; 0 if there is none
+    phashes: NDArray[np.uint64]  # (n,) a hash that is likely to survive resizing and recompression; 0 if it is blank
     sizes: NDArray[np.int32]  # (n, 2) upright width, height
     shards: NDArray[np.int32]  # (n,) into shard_names
     rows: NDArray[np.int32]  # (n,) within the shard
@@ -122,6 +124,20 @@ class Seen:
 
     def includes(self, images: Split) -> NDArray[np.bool_]:
         return is_among(images.hashes, self.hashes) | is_copy(images.phashes, self.phashes)
+
+
+def is_among(hashes: Hashes, others: Hashes) -> Mask:
+    if not len(others):
+        return np.zeros(len(hashes), np.bool_)
+    ordered = np.sort(others, kind="stable")  # An index is sorted already, so this is one pass.
+    found: Mask = ordered.take(np.searchsorted(ordered, hashes), mode="clip") == hashes
+    return found
+
+
+def is_copy(phashes: NDArray[np.uint64], trained: NDArray[np.uint64]) -> Mask:
+    """Which images look like one that is trained on. A phash that many share is a fixed camera's scene, not a copy."""
+    known, counts = np.unique(trained[trained != 0], return_counts=True)
+    return np.isin(phashes, known[counts <= MOST_COPIES])
 
 
 def offsets_of(counts: Indices | NDArray[np.bool_]) -> NDArray[np.int64]:

@@ -10,10 +10,10 @@ import numpy as np
 
 from rayolo.config.data import DataSettings
 from rayolo.datasets.exclusion import ingesting
-from rayolo.datasets.holdout import Hashes
 from rayolo.datasets.report import REPORT, Report, describe_split
 from rayolo.datasets.shards import stored_shards
 from rayolo.datasets.snapshot import Snapshot, open_snapshot, write_snapshot
+from rayolo.datasets.split import Hashes
 from rayolo.ingest.catalog import RULES_VERSION
 from rayolo.ingest.merging import merge_sources
 from rayolo.ingest.source import check_source

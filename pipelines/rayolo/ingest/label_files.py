@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -16,6 +17,7 @@ from rayolo.ingest.dataset import BadLabelsError, LabelFile, LabelFiles, Labels
 from rayolo.ingest.tree import File, Tree
 from rayolo.ingest.workers import Workers, in_batches, read_files
 from rayolo.runtime.storage.location import Location
+from yolo_core.classes import class_positions
 from yolo_core.errors import InputError
 
 _BATCH_FILES, _BATCH_BYTES = 2048, 16 << 20
@@ -66,10 +68,10 @@ def read_label_files(
         lines=pc.list_flatten(table["lines"]).to_numpy(),
     )
     if source.in_pixels:
-        _rename(labels, labels.class_names, sorted(labels.class_names))
+        names, ordered = labels.class_names, sorted(labels.class_names)
     else:
-        _name_ids(tree, source, labels, problems)
-    return labels
+        names, ordered = _name_ids(tree, source, labels, problems)
+    return replace(labels, class_names=ordered, classes=class_positions(names, ordered)[labels.classes])
 
 
 def _parse_batch(parse: Callable[[bytes], LabelFile], catalog: Catalog, source: str, files: Sequence[File]) -> pa.Table:
@@ -92,8 +94,8 @@ def _parse_batch(parse: Callable[[bytes], LabelFile], catalog: Catalog, source: 
     return catalog.record(files, rows)
 
 
-def _name_ids(tree: Tree, source: LabelFiles, labels: Labels, problems: list[Problem]) -> None:
-    """Replace YOLO's class ids by names. An id with no name means that the others may be misread too."""
+def _name_ids(tree: Tree, source: LabelFiles, labels: Labels, problems: list[Problem]) -> tuple[list[str], list[str]]:
+    """The name of each YOLO id in use, and all names. An id with none means that the others may be misread too."""
     ids, names = [int(text) for text in labels.class_names], source.names_by_id
     if names is None:
         names = {number: str(number) for number in range(min(max(ids, default=0) + 1, limits.MAX_CLASSES))}
@@ -114,10 +116,4 @@ def _name_ids(tree: Tree, source: LabelFiles, labels: Labels, problems: list[Pro
     distinct = list(dict.fromkeys(names.values()))
     if len(distinct) < len(names):
         problems.append(Problem(Kind.DOUBTFUL_CLASSES, source.names_file, None, "ids with the same name are one class"))
-    _rename(labels, [names[number] for number in ids], distinct)
-
-
-def _rename(labels: Labels, current: Sequence[str], ordered: list[str]) -> None:
-    numbers = {name: number for number, name in enumerate(ordered)}
-    labels.classes = np.array([numbers[name] for name in current], np.int32)[labels.classes]
-    labels.class_names = ordered
+    return [names[number] for number in ids], distinct

@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rayolo.datasets.fingerprints import label_fingerprints
-from rayolo.datasets.holdout import USUAL_SPLITS, is_among, is_copy
+from rayolo.datasets.holdout import USUAL_SPLITS
 from rayolo.datasets.problems import Kind, Problem
-from rayolo.datasets.split import Split, offsets_of
+from rayolo.datasets.split import Split, is_among, is_copy, offsets_of
 from rayolo.ingest.source import CheckedSource
+from yolo_core.classes import class_positions
 
 Rows = NDArray[np.int64]
 
@@ -42,8 +43,6 @@ def _concatenate(sources: Sequence[CheckedSource], classes: Sequence[str]) -> Sp
     parts = [source.images for source in sources]
     if len(parts) == 1:
         return parts[0]
-    numbers = {name: number for number, name in enumerate(classes)}
-    renumbered = [np.array([numbers[name] for name in s.class_names], np.int32)[s.images.classes] for s in sources]
     shard_starts = offsets_of([len(part.shard_names) for part in parts]).tolist()
     plain = ("shard_names", "hashes", "phashes", "sizes", "rows", "tiers", "path_bytes", "boxes", "ignored")
     return Split(
@@ -51,7 +50,7 @@ def _concatenate(sources: Sequence[CheckedSource], classes: Sequence[str]) -> Sp
         shards=np.concatenate([part.shards + start for part, start in zip(parts, shard_starts, strict=False)]),
         path_offsets=offsets_of(np.concatenate([np.diff(part.path_offsets) for part in parts])),
         box_offsets=offsets_of(np.concatenate([np.diff(part.box_offsets) for part in parts])),
-        classes=np.concatenate(renumbered),
+        classes=np.concatenate([class_positions(s.class_names, classes)[s.images.classes] for s in sources]),
         **{column: np.concatenate([getattr(part, column) for part in parts]) for column in plain},
     )
 

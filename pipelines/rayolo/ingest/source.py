@@ -6,10 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rayolo.config.data import DataSettings
-from rayolo.datasets.holdout import Hashes, is_among
 from rayolo.datasets.problems import UNUSABLE, Kind, Problem
 from rayolo.datasets.report import Report
-from rayolo.datasets.split import Split, offsets_of
+from rayolo.datasets.split import Hashes, Split, is_among, offsets_of
 from rayolo.ingest import limits
 from rayolo.ingest.box_checks import check_boxes
 from rayolo.ingest.dataset import Dataset, LabelFiles, Labels

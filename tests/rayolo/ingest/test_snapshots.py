@@ -139,7 +139,7 @@ def test_copies_of_training_images_are_not_scored_in_a_test_split_either(data):
 
 
 @pytest.mark.parametrize(("frames", "scored"), [(8, False), (9, True)])
-def test_a_look_that_many_training_images_share_is_a_scene_and_no_copy(data, frames, scored):
+def test_a_phash_that_many_training_images_share_is_a_scene_and_no_copy(data, frames, scored):
     names = [*(f"train/{frame}" for frame in range(frames)), "val/frame"]
     data.yolo(names).write({f"images/{name}.jpg": data.picture(2, quality=80 + n) for n, name in enumerate(names)})
     if scored:
@@ -154,11 +154,26 @@ hash_sets = st.sets(st.binary(min_size=16, max_size=16).map(lambda data: data.he
 
 @settings(derandomize=True, max_examples=100, deadline=None, database=None)
 @given(hash_sets, hash_sets, hash_sets, st.booleans(), st.booleans())
-def test_the_sides_never_share_an_image_and_are_never_empty(shared, more_train, more_val, with_train, with_val):
+def test_training_and_validation_never_share_an_image_and_are_never_empty(shared, more_train, more_val, with_train, with_val):
     train = np.array(sorted(shared | more_train if with_train else shared))
     val = np.array(sorted(shared | more_val if with_val else shared))
     in_train, in_val = hold_out(train, val, 0.2)
     assert in_train.any() and in_val.any() and not set(train[in_train]) & set(val[in_val])
+
+
+@pytest.mark.parametrize(
+    ("splits", "chosen", "names"),
+    [
+        (["train", "val", "test"], {}, ("train", "val")),
+        (["train", "val", "test"], {"train": "Validation", "val": "testing"}, ("val", "test")),
+        (["train", "test"], {}, ("train", "train")),
+        (["test", "trainval"], {}, ("trainval", "trainval")),
+        (["test"], {}, ("test", "test")),
+    ],
+)
+def test_the_names_of_the_splits_that_training_uses(data, splits, chosen, names):
+    snapshot = data.yolo([f"{split}/a" for split in splits]).ingest()
+    assert snapshot.split_names(DataSettings(**chosen)) == names
 
 
 def test_splits_that_cannot_train_are_explained(data):

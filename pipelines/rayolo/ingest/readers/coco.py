@@ -15,6 +15,7 @@ from rayolo.ingest.dataset import Dataset, Labels
 from rayolo.ingest.readers.coco_file import CocoFile, parse_coco
 from rayolo.ingest.readers.coco_images import ImageFinder
 from rayolo.ingest.tree import Tree, images_among
+from yolo_core.classes import class_positions
 from yolo_core.errors import InputError
 
 _HEAD_BYTES = 1 << 16
@@ -69,7 +70,7 @@ class _Merged:
         self._images: list[str] = []
         self._files: list[str | None] = []
         self._rows: dict[str, dict[str, int]] = defaultdict(dict)  # split -> image -> row
-        self._classes: dict[str, int] = {}
+        self._classes: list[str] = []
         self._placeholders: dict[str, str] = {}
         self._parts: list[CocoFile] = []
         self._problems: list[Problem] = []
@@ -102,9 +103,9 @@ class _Merged:
             )
             for number in np.flatnonzero(coco.images < 0)
         ]
-        numbers = [self._classes.setdefault(name, len(self._classes)) for name in coco.class_names]
+        self._classes = list(dict.fromkeys(self._classes + coco.class_names))
         self._placeholders |= dict.fromkeys(sorted(coco.placeholders), file)
-        coco.images, coco.classes = rows[coco.images], np.array(numbers, np.int32)[coco.classes]
+        coco.images, coco.classes = rows[coco.images], class_positions(coco.class_names, self._classes)[coco.classes]
         coco.declared = coco.declared[first_seen]
         self._parts.append(coco)
 
@@ -127,21 +128,21 @@ class _Merged:
                     readable[row] = False
                     message = f"{self._images[row]} {fault}; the image is left out"
                     self._problems.append(Problem(Kind.UNREADABLE_LABELS, self._files[row] or "", None, message))
-        used = np.bincount(classes, minlength=len(self._classes)) > 0
-        unused = {name: file for name, file in self._placeholders.items() if not used[self._classes[name]]}
+        used = {self._classes[number] for number in np.flatnonzero(np.bincount(classes))}
+        unused = {name: file for name, file in self._placeholders.items() if name not in used}
         for name, file in unused.items():
             self._problems.append(
                 Problem(Kind.PLACEHOLDER_CLASS, file, None, f"{name!r} is a placeholder; not a class")
             )
-        renumbered = np.cumsum([name not in unused for name in self._classes], dtype=np.int32) - 1
+        names = [name for name in self._classes if name not in unused]
         labels = Labels(
-            class_names=[name for name in self._classes if name not in unused],
+            class_names=names,
             files=self._files,
             readable=readable,
             declared=declared,
             offsets=offsets_of(counts),
             corners=corners[order],
-            classes=renumbered[classes[order]],
+            classes=class_positions(self._classes, names)[classes[order]],
             ignored=crowd[order],
             lines=np.zeros(len(order), np.int32),
         )
