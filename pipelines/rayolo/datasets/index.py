@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 from rayolo.datasets.split import Split, offsets_of
 from rayolo.runtime.storage.location import Location
 
+PHASH_COLUMN = "look"  # As the first release stored it.
 _GROUP_ROWS = 32_768
 _HASH = np.dtype("S32")
 _CORNERS = ("x1", "y1", "x2", "y2")
@@ -22,7 +23,7 @@ def encode_index(split: Split) -> bytes:
     box_columns = dict(zip(_CORNERS, split.boxes.T, strict=True))
     box_columns |= {"class": split.classes, "ignored": split.ignored.view(np.uint8)}
     image_columns: dict[str, NDArray[Any]] = {"width": split.sizes[:, 0], "height": split.sizes[:, 1]}
-    image_columns |= {"shard": split.shards, "row": split.rows, "tier": split.tiers, "look": split.phashes}
+    image_columns |= {"shard": split.shards, "row": split.rows, "tier": split.tiers, PHASH_COLUMN: split.phashes}
     columns = {
         "hash": pa.Array.from_buffers(pa.binary(_HASH.itemsize), count, [None, hashes]),
         "path": pa.LargeStringArray.from_buffers(count, *paths),
@@ -61,8 +62,7 @@ def read_index(file: Location, root: Location, shard_names: NDArray[np.bytes_]) 
         by_image = {"hash": hashes, "width": sizes[:, 0], "height": sizes[:, 1]}
         by_image |= {"shard": shards, "row": rows, "tier": tiers}
         phashes = np.zeros(images, np.uint64)
-        if "look" in reader.schema_arrow.names:  # The column is optional.
-            by_image["look"] = phashes
+        by_image[PHASH_COLUMN] = phashes
         by_box = {**dict(zip(_CORNERS, boxes.T, strict=True)), "class": classes, "ignored": ignored}
         image = box = 0
         for group in range(len(groups)):

@@ -6,7 +6,7 @@ import hashlib
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, TypedDict
 
@@ -189,12 +189,12 @@ def write_snapshot(root: Location, classes: Sequence[str], splits: Mapping[str, 
     snapshot_id = content_id(classes, splits)
     folder = root / f"snapshots/{snapshot_id}"
     shard_names = [name.decode() for name in next(iter(splits.values())).shard_names]
-    created = datetime.now(UTC).isoformat(timespec="milliseconds")
     replaced = None
     try:
         replaced = (folder / MANIFEST).read_versioned()[1]
         existing = open_snapshot(snapshot_id, root)
-        stored = {name: existing.split(name) for name in splits}
+        for name in splits:
+            existing.split(name)
     except StorageUnavailable:
         raise
     except (FileNotFoundError, DamagedDocument, RunError):
@@ -203,13 +203,9 @@ def write_snapshot(root: Location, classes: Sequence[str], splits: Mapping[str, 
         # Other shards serve as well as ours, unless somebody has deleted them.
         others = set(existing.shard_names) - set(shard_names)
         if not others or others <= stored_shards(root):
-            if all(stored[name].phashes.any() or not split.phashes.any() for name, split in splits.items()):
-                return existing
-            # Indexes without perceptual hashes gain them. The rest stays, since it decides a run's order of images.
-            splits = {name: replace(stored[name], phashes=split.phashes) for name, split in splits.items()}
-            shard_names, created = list(existing.shard_names), existing.created
+            return existing
     manifest: dict[str, Any] = {
-        "created": created,
+        "created": datetime.now(UTC).isoformat(timespec="milliseconds"),
         "classes": list(classes),
         "splits": {name: {"images": len(s), "boxes": len(s.boxes)} for name, s in splits.items()},
         "indexes": {},

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from rayolo.datasets.index import PHASH_COLUMN
 from rayolo.datasets.shards import COPY_SIDES, encode_shard, shard_location, stored_shards
 from rayolo.ingest import limits
 from rayolo.ingest.catalog import Catalog, catalog_folder, encode_paths
@@ -35,7 +36,7 @@ class _Row(NamedTuple):
     width: int = 1
     height: int = 1
     orientation: int = 1
-    look: int = 0
+    phash: int = 0
     tier: int = 0
     shard: str = ""
     row: int = 0
@@ -43,7 +44,7 @@ class _Row(NamedTuple):
 
 
 _TYPES = (pa.binary(32), *[pa.int32()] * 3, pa.uint64(), pa.int8(), pa.string(), pa.int32(), pa.string())
-_SCHEMA = pa.schema(zip(_Row._fields, _TYPES, strict=True))
+_SCHEMA = pa.schema(zip((PHASH_COLUMN if name == "phash" else name for name in _Row._fields), _TYPES, strict=True))
 
 
 @dataclass
@@ -73,7 +74,7 @@ def pack_images(tree: Tree, paths: Sequence[str], root: Location, workers: Worke
         batches = in_batches(files, _SMALL_SHARD if len(files) <= _FEW_IMAGES else _LARGE_SHARD, _SHARD_BYTES)
         # A file that was only touched, or copied again, keeps its place in its shard.
         earlier = known.filter(pc.is_in(known["path"], encode_paths([file.path for file in files])))
-        return workers.run("Packing images", partial(_pack, root, catalog, earlier.select(_Row._fields)), batches)
+        return workers.run("Packing images", partial(_pack, root, catalog, earlier.select(_SCHEMA.names)), batches)
 
     table = catalog.rows_for(tree, paths, learn, still_stored)
     shards = table["shard"].combine_chunks().dictionary_encode()
@@ -82,7 +83,7 @@ def pack_images(tree: Tree, paths: Sequence[str], root: Location, workers: Worke
         hashes=np.array(table["hash"].to_pylist(), "S32"),
         sizes=np.stack([table["width"].to_numpy(), table["height"].to_numpy()], axis=1),
         orientations=table["orientation"].to_numpy(),
-        phashes=table["look"].to_numpy(),
+        phashes=table[PHASH_COLUMN].to_numpy(),
         tiers=table["tier"].to_numpy(),
         shard_names=np.array(shards.dictionary.to_pylist(), np.bytes_),
         shards=shards.indices.to_numpy(),
@@ -96,7 +97,7 @@ def _pack(root: Location, catalog: Catalog, earlier: pa.Table, files: Sequence[F
     contents = list(read_files(files, limits.MAX_IMAGE_BYTES))
     hashes = [hashlib.sha256(data or b"").hexdigest()[:32].encode() if data is not None else b"" for data in contents]
     packed = earlier.filter(pc.is_in(earlier["hash"].cast(pa.binary()), pa.array(hashes, pa.binary())))
-    rows = {row["hash"]: _Row(**row) for row in packed.to_pylist()}
+    rows = {row["hash"]: _Row(*row.values()) for row in packed.to_pylist()}
     rows[b""] = _Row(fault=f"the file is larger than {limits.MAX_IMAGE_BYTES:,} bytes")
     stored: dict[bytes, list[bytes]] = {}
     for digest, data in zip(hashes, contents, strict=True):

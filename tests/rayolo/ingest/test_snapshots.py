@@ -15,25 +15,12 @@ from rayolo.config.data import DataSettings
 from rayolo.datasets import index
 from rayolo.datasets.holdout import hold_out
 from rayolo.datasets.snapshot import open_snapshot
-from rayolo.runtime.storage.roots import locate
 from yolo_core.errors import InputError, RunError
 from yolo_core.images import decode_image, image_size
 
 
 def paths(split):
     return {split.path(image) for image in range(len(split))}
-
-
-def test_a_version_1_snapshot_still_opens(data):
-    """The files were written by the first release. They are never to be made again."""
-    root = locate(Path(__file__).parent / "version-1")
-    snapshot = open_snapshot("326d6c74f8b9b77b851b", root)
-    assert data.labels_of(snapshot) == {
-        "train": {"train/red.png": [("cat", 1, 2, 5, 6), ("dog", 0, 0, 8, 4, "ignored")]},
-        "val": {"val/blue.png": [("dog", 2.5, 1, 7, 3)]},
-    }
-    assert decode_image(snapshot.split("val").read([0], 640)[0]).tolist() == [[[0, 0, 255]] * 8] * 6
-    assert snapshot.report.counts == {"no-area": 1}
 
 
 def test_a_newer_or_unknown_snapshot_is_refused(data):
@@ -154,7 +141,9 @@ hash_sets = st.sets(st.binary(min_size=16, max_size=16).map(lambda data: data.he
 
 @settings(derandomize=True, max_examples=100, deadline=None, database=None)
 @given(hash_sets, hash_sets, hash_sets, st.booleans(), st.booleans())
-def test_training_and_validation_never_share_an_image_and_are_never_empty(shared, more_train, more_val, with_train, with_val):
+def test_training_and_validation_never_share_an_image_and_are_never_empty(
+    shared, more_train, more_val, with_train, with_val
+):
     train = np.array(sorted(shared | more_train if with_train else shared))
     val = np.array(sorted(shared | more_val if with_val else shared))
     in_train, in_val = hold_out(train, val, 0.2)

@@ -5,9 +5,7 @@ import shutil
 import sqlite3
 import subprocess
 import sys
-import tarfile
 from contextlib import closing
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -19,19 +17,20 @@ from rayolo.jobs.weights import with_stored_weights
 from rayolo.registry.references import ResolvedModel, resolve_model
 from rayolo.registry.tracking.store import client, experiment_id
 from rayolo.runtime.storage.roots import locate
+from tests.formats.version_1 import unpack
 
-FIRST_RUN, STOPPED_RUN = "74891c8958154de59f12c991158d8af5", "e50cae0a135c45dfbd8fd751a66413fe"
+FIRST_FOLDER = "runs/shapes/1c8a8c09fde3a77f"
 
 
 @pytest.fixture
-def original(tmp_path, monkeypatch):
-    folder = tmp_path / "original"
-    with tarfile.open(Path(__file__).parents[3] / "formats/version-1.tar.xz") as archive:
-        archive.extractall(folder, filter="data")
-    with closing(sqlite3.connect(folder / "home/mlflow.db")) as database:
-        database.executescript((folder / "mlflow.sql").read_text().replace("/srv/rayolo", str(folder)))
-    monkeypatch.setenv("RAYOLO_HOME", str(folder / "home"))
-    return folder / "home"
+def recorded(tmp_path):
+    return unpack(tmp_path / "original")
+
+
+@pytest.fixture
+def original(recorded, monkeypatch):
+    monkeypatch.setenv("RAYOLO_HOME", str(recorded.folder / "home"))
+    return recorded.folder / "home"
 
 
 @pytest.fixture
@@ -49,8 +48,8 @@ def contents(folder):
 
 
 def assert_opens(home):
-    weights = (home / "runs/shapes/1c8a8c09fde3a77f/best.safetensors").read_bytes()
-    assert resolve_model("shapes").data == resolve_model(FIRST_RUN).data == weights
+    weights = (home / FIRST_FOLDER / "best.safetensors").read_bytes()
+    assert resolve_model("shapes").data == resolve_model(rayolo.describe_version("shapes").run_id).data == weights
     assert rayolo.describe_version("shapes/2").gate.champion == 1
 
 
@@ -65,14 +64,14 @@ def test_everything_opens_after_each_of_two_moves(original, carry, tmp_path):
         assert [line for line in database.iterdump() if str(original) in line or "mine_" in line] == []
 
 
-def test_a_copy_neither_reads_nor_writes_the_original_which_this_process_had_open(original, carry, tmp_path):
+def test_a_copy_neither_reads_nor_writes_the_original_which_this_process_had_open(recorded, original, carry, tmp_path):
     assert_opens(original)
     copy = carry(original, tmp_path / "copy", shutil.copytree)
     for file in [*original.rglob("*.safetensors"), *original.rglob("verdicts/*")]:
         file.write_bytes(b"changed since")
     before = contents(original)
     assert_opens(copy)
-    assert rayolo.register(STOPPED_RUN).gate.champion == 1
+    assert rayolo.register(recorded.stopped_run).gate.champion == 1
     assert contents(original) == before
 
 
@@ -85,19 +84,19 @@ def test_a_home_that_is_read_only_in_its_new_place_opens_and_is_left_as_it_is(or
     assert contents(moved) == before
 
 
-def test_the_store_follows_when_it_is_named_for_mlflows_own_tools(original, carry, tmp_path, monkeypatch):
+def test_the_store_follows_when_it_is_named_for_mlflows_own_tools(recorded, original, carry, tmp_path, monkeypatch):
     copy = carry(original, tmp_path / "copy", shutil.copytree)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{copy}/mlflow.db")
-    assert client().get_run(FIRST_RUN).info.artifact_uri.startswith(copy.as_uri())
+    assert client().get_run(recorded.finished_run).info.artifact_uri.startswith(copy.as_uri())
 
 
-def test_a_database_outside_the_home_follows_a_move_and_not_a_copy(original, carry, tmp_path, monkeypatch):
+def test_a_database_outside_the_home_follows_a_move_and_not_a_copy(recorded, original, carry, tmp_path, monkeypatch):
     shutil.move(original / "mlflow.db", tmp_path / "shared.db")
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/shared.db")
     copy = carry(original, tmp_path / "copy", shutil.copytree)
-    assert client().get_run(FIRST_RUN).info.artifact_uri.startswith(original.as_uri())
+    assert client().get_run(recorded.finished_run).info.artifact_uri.startswith(original.as_uri())
     shutil.rmtree(original)
-    assert resolve_model(FIRST_RUN).data == (copy / "runs/shapes/1c8a8c09fde3a77f/best.safetensors").read_bytes()
+    assert resolve_model(recorded.finished_run).data == (copy / FIRST_FOLDER / "best.safetensors").read_bytes()
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/./shared.db")  # A new connection.
     assert_opens(copy)
 
@@ -109,13 +108,16 @@ def test_a_place_that_the_user_chose_for_an_experiment_is_kept(original, carry, 
     assert client().get_experiment(experiment_id("cells")).artifact_location == chosen
 
 
-def test_artifacts_that_the_release_wrote_to_the_old_place_after_a_move_are_fetched(original, carry, tmp_path):
+def test_artifacts_that_the_release_wrote_to_the_old_place_after_a_move_are_fetched(
+    recorded, original, carry, tmp_path
+):
     moved = carry(original, tmp_path / "moved")
-    for folder in (FIRST_RUN, "models/m-54ae55d5c1164c43943a25017e925b90"):
+    (model,) = (file for file in moved.rglob("MLmodel") if recorded.finished_run in file.read_text())
+    for folder in (recorded.finished_run, f"models/{model.parents[1].name}"):
         os.renames(moved / "artifacts/shapes" / folder, original / "artifacts/shapes" / folder)
     with closing(sqlite3.connect(moved / "mlflow.db")) as database, database:
         change = "UPDATE tags SET value = replace(value, ?, ?) WHERE run_uuid = ?"
-        database.execute(change, (str(original), str(moved), FIRST_RUN))
+        database.execute(change, (str(original), str(moved), recorded.finished_run))
     client()
     shutil.rmtree(original)
     assert_opens(moved)
@@ -139,19 +141,19 @@ def test_a_job_whose_driver_died_starts_again_in_the_home_that_holds_its_record(
 
 
 def test_a_stopped_run_resumes_in_a_moved_home_with_no_writable_user_folder_and_a_long_tmpdir(
-    original, carry, tmp_path
+    recorded, original, carry, tmp_path
 ):
     """One training serves the three, since each takes half a minute."""
     moved = carry(original, tmp_path / "moved")
     (long := tmp_path / ("t" * 150)).mkdir()
-    flags = "--name shapes --image-size 64 --epochs 4 --batch-size 4 --seed 2"
-    command = [sys.executable, "-m", "rayolo", "train", str(original.parent / "shapes"), *flags.split()]
+    (checkpoints,) = moved.glob("runs/shapes/*/checkpoints")
+    command = [sys.executable, "-m", "rayolo", "train", "--job", str(original.parent / "stopped.yaml")]
     variables = {name: value for name, value in os.environ.items() if not name.startswith(("RAY_AUTH", "XDG_"))}
     variables |= {"HOME": os.devnull, "TMPDIR": str(long)}  # Not even root can write below that.
     done = subprocess.run(command, env=variables, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert "Resuming at step 2" in done.stderr and "atplotlib" not in done.stderr
-    assert f"(run {STOPPED_RUN})" in done.stdout
-    assert resolve_model("shapes/3").data == (moved / "runs/shapes/2367c26bf06874a7/best.safetensors").read_bytes()
+    assert f"Resuming at step {recorded.stopped_at}" in done.stderr and "atplotlib" not in done.stderr
+    assert f"(run {recorded.stopped_run})" in done.stdout
+    assert resolve_model("shapes/3").data == (checkpoints.parent / "best.safetensors").read_bytes()
     assert not original.exists()
     assert (long / "ray/session_latest/logs").is_dir()
