@@ -1,8 +1,8 @@
 """A job from a YAML file, `section.key=value` overrides and flags, each of which beats the one before."""
 
-import difflib
 import os
-from collections.abc import Iterable, Mapping
+import textwrap
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,14 +10,14 @@ from pydantic import BaseModel, ValidationError, create_model
 from pydantic_core import ErrorDetails
 
 from rayolo.config.job import Job
+from rayolo.config.section import Section
 from rayolo.runtime.storage.location import Location
 from rayolo.runtime.storage.roots import locate
-from rayolo.runtime.storage.text import parse_yaml, read_yaml
+from rayolo.runtime.storage.text import YAML_NULLS, parse_yaml, read_small_file
 from yolo_core.errors import InputError
 
 Model = TypeVar("Model", bound=BaseModel)
 
-_NOT_SET = ("", "~", "null", "Null", "NULL", "None")
 _HOW_TO_GIVE = {
     "name": "Give --name NAME, or `name:` in the job file.",
     "source": "Give a SOURCE, or `source:` in the job file.",
@@ -25,7 +25,13 @@ _HOW_TO_GIVE = {
 
 
 def load_job(file: str | Path | None = None, overrides: Iterable[str] | None = None, **flags: Any) -> Job:
-    """Flags that are None are not set. Relative paths in the file start from the file's folder."""
+    """Return the checked job that a file, overrides and flags describe. Each of them beats the one before.
+
+    Args:
+        file: A YAML file of job keys, local or at s3://. Relative paths in it start from its folder.
+        overrides: Settings as `--set` takes them, such as "augment.mixup=0.1".
+        flags: Job keys by name, such as `epochs=30`. One that is None is not set.
+    """
     values = _read(locate(file)) if file is not None else {}
     values = _merged(values, parse_overrides(overrides))
     values = _merged(values, {key: value for key, value in flags.items() if value not in (None, [], ())})
@@ -37,7 +43,7 @@ def load_section(model: type[Model], name: str, overrides: Iterable[str] | None)
     values = parse_overrides(overrides)
     if others := values.keys() - {name}:
         raise InputError(f"--set {min(others)}: this command takes only keys of the {name} section.")
-    holder = create_model("Holder", **{name: (model, model())})  # type: ignore[call-overload]
+    holder = create_model("Holder", __base__=Section, **{name: (model, model())})  # type: ignore[call-overload]
     section: Model = getattr(validated(holder, values), name)
     return section
 
@@ -48,7 +54,7 @@ def parse_overrides(overrides: Iterable[str] | None) -> dict[str, Any]:
         key, equals, text = (part.strip() for part in override.partition("="))
         if not equals or not key or key.count(".") > 1:
             raise InputError(f"--set {override}: write it as section.key=value, such as checkpoint.every_seconds=60.")
-        value: Any = parse_yaml(text.encode(), f"--set {key}", as_text=True) if text.startswith("[") else text
+        value: Any = parse_yaml(text.encode(), f"--set {key}") if text.startswith("[") else text
         for part in reversed(key.split(".")):
             value = {part: value}
         values = _merged(values, value)
@@ -61,21 +67,24 @@ def validated(model: type[Model], values: Mapping[str, Any], where: str = "") ->
     except ValidationError as error:
         # A value that fits no member of a union has one error for each member.
         by_key = {_key(details): details for details in reversed(error.errors())}
-        raise InputError("\n".join(where + _explain(details) for details in reversed(by_key.values()))) from None
+        raise InputError(textwrap.indent("\n".join(map(_explain, reversed(by_key.values()))), where)) from None
 
 
-def job_keys() -> list[str]:
-    """Every key, as `--set` spells it."""
-    keys = []
-    for name, field in Job.model_fields.items():
-        inner = vars(field.default) if hasattr(field.default, "__dict__") and not field.is_required() else None
-        keys += [f"{name}.{key}" for key in inner] if inner else [name]
-    return keys
+def answer_unknown_flag(flag: str, options: Collection[str]) -> str | None:
+    """What to type for another tool's flag, such as --imgsz, in a command that has these `options`."""
+    key, note = Job.meant_by(flag.lstrip("-")) or ("", "")
+    if key and (ours := f"--{key.replace('_', '-')}") in options:
+        return f"Use {ours}. {note}".rstrip()
+    if key == "" or "--job" not in options:
+        return None
+    if key == "source":
+        return "Give the dataset as an argument, with no flag."
+    return f"{f'Use --set {key}=VALUE.' if key else 'rayolo has no such setting.'} {note}".rstrip()
 
 
 def _read(file: Location) -> dict[str, Any]:
     # Scalars stay text until their key gives them a type, so that `name: 010` and `rate: 1e-3` mean what they say.
-    values = read_yaml(file, as_text=True)
+    values = parse_yaml(read_small_file(file), str(file))
     if not isinstance(values, dict):
         raise InputError(f"{file}: a job file is a list of `key: value` lines, such as `name: cells`.")
     if sources := values.get("source"):
@@ -87,7 +96,7 @@ def _read(file: Location) -> dict[str, Any]:
 
 
 def _beside(file: Location, path: Any) -> Any:
-    if not isinstance(path, str) or path in _NOT_SET or ":/" in path or path.startswith("~") or os.path.isabs(path):
+    if not isinstance(path, str) or path in YAML_NULLS or ":/" in path or path.startswith("~") or os.path.isabs(path):
         return path
     return str(file.parent / path)
 
@@ -98,7 +107,7 @@ def _merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _without_unset(values: Mapping[str, Any]) -> dict[str, Any]:
-    kept = {key: value for key, value in values.items() if not (isinstance(value, str) and value in _NOT_SET)}
+    kept = {key: value for key, value in values.items() if not (isinstance(value, str) and value in YAML_NULLS)}
     return {key: _without_unset(value) if isinstance(value, dict) else value for key, value in kept.items()}
 
 
@@ -111,12 +120,9 @@ def _explain(details: ErrorDetails) -> str:
     key = _key(details)
     if details["type"] == "missing":
         return f"The job has no {key}. {_HOW_TO_GIVE.get(key, '')}".rstrip()
-    if details["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
-        known = [*job_keys(), *Job.model_fields]
-        close = [each for each in known if each.endswith(f".{key}")] or difflib.get_close_matches(key, known, 1)
-        return f"{key} is not a key of a job. " + (f"Did you mean {close[0]}?" if close else "See docs/reference.md.")
-    if details["type"] == "value_error":
-        return f"{key}.{details['ctx']['error']}."
+    if details["type"] == "value_error":  # Ours, which begin with the key's name within its section.
+        section, text = details["loc"][:1], str(details["ctx"]["error"])
+        return f"{section[0]}.{text}." if section else text
     if details["type"] in ("model_type", "dataclass_type"):
         return f"{key} is a section, which holds keys of its own, not a value."
     return f"{key} is {details['input']!r:.80}, but {details['msg'].replace('Input', 'it', 1)}."

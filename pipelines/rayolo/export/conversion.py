@@ -2,16 +2,14 @@
 
 from pathlib import Path
 
-from rayolo.ingest.readers.class_names import tidy_name
+from rayolo.ingest.readers.class_names import parse_names
 from rayolo.registry.references import ResolvedModel
 from rayolo.runtime.storage.roots import locate
-from rayolo.runtime.storage.text import decode_text
+from rayolo.runtime.storage.text import decode_text, read_small_file
 from yolo_core.errors import InputError
 from yolo_core.models.network import Network
 from yolo_core.weights.darknet import is_darknet
 from yolo_core.weights.files import load_network
-
-MAX_TEXT_BYTES = 1 << 20
 
 
 def converted(resolved: ResolvedModel, names_file: str | Path | None, cfg_file: str | Path | None) -> Network:
@@ -21,19 +19,6 @@ def converted(resolved: ResolvedModel, names_file: str | Path | None, cfg_file: 
         raise InputError(f"{resolved.name} is not a Darknet file, so it needs no --darknet-names or --darknet-cfg.")
     if cfg_file is None:
         raise InputError("Give --darknet-cfg too: the anchors that the weights were trained with are only there.")
-    names = None if names_file is None else _class_names(names_file)
-    return load_network(resolved.data, resolved.name, classes=names, darknet_cfg=_read_text(cfg_file))
-
-
-def _class_names(file: str | Path) -> tuple[str, ...]:
-    names = tuple(map(tidy_name, _read_text(file).rstrip().splitlines()))
-    if "" in names:
-        raise InputError(f"{file}, line {names.index('') + 1} is empty. A class's number is its line, so remove it.")
-    return names
-
-
-def _read_text(file: str | Path) -> str:
-    entry = locate(file).entry()
-    if entry is None or entry.size > MAX_TEXT_BYTES:
-        raise InputError(f"{file} is not a file of at most {MAX_TEXT_BYTES:,} bytes.")
-    return decode_text(entry.location.read(), str(file))
+    names = None if names_file is None else parse_names(read_small_file(locate(names_file)), str(names_file))
+    cfg = decode_text(read_small_file(locate(cfg_file)), str(cfg_file))
+    return load_network(resolved.data, resolved.name, classes=names, darknet_cfg=cfg)

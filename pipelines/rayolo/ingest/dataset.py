@@ -1,4 +1,4 @@
-"""What a layout's reader finds, before any image is opened."""
+"""What a layout is, and what its reader finds before any image is opened."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -7,7 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from rayolo.config.data import DataSettings
 from rayolo.datasets.problems import Kind, Problem
+from rayolo.ingest.tree import Tree
 
 
 class Box(NamedTuple):
@@ -66,3 +68,19 @@ class Dataset:
     """name -> indices into `images`"""
     labels: Labels | LabelFiles
     problems: list[Problem] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A dataset format. To add one, write a module of `readers` with a `LAYOUT`, and name it in `config.data`."""
+
+    find_labels: Callable[[Tree, list[str]], list[str]]
+    """The paths in a folder that show it to have such labels. Layouts with the same labels share this function."""
+    label_words: str
+    read: Callable[[Tree, list[str], DataSettings], Dataset]
+    """Takes the file that was named as the source, or the one that describes the dataset, or else the labels found."""
+    source_endings: tuple[str, ...] = ()
+    """How the name of a file ends, if to give it as the source means this layout."""
+    source_words: str = ""
+    describes: Callable[[Tree, str], bool] = lambda tree, path: False
+    """Whether a file with such a name, found in a folder, says where a dataset's parts are."""

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rayolo.config.job import Job
-from rayolo.config.loading import job_keys, load_job
+from rayolo.config.loading import load_job
 from rayolo.runs.folder import RunFolder
 from yolo_core.errors import InputError
 
@@ -40,7 +40,7 @@ def test_relative_paths_start_from_the_job_file(tmp_path):
     ("override", "message"),
     [
         ("epoch=3", "epoch is not a key of a job. Did you mean epochs"),
-        ("mixup=0.1", "Did you mean augment.mixup"),
+        ("mixup=0.1", "Use augment.mixup"),
         ("augment.mosiac=1", "Did you mean augment.mosaic"),
         ("augment.mixup=2", "augment.mixup is 2.0, but must be between 0 and 1"),
         ("augment=1", "augment is a section"),
@@ -52,6 +52,7 @@ def test_relative_paths_start_from_the_job_file(tmp_path):
         ("workers=two", "workers is 'two'"),
         ("loss.box=eiou", "'iou', 'giou', 'diou' or 'ciou'"),
         ("optimiser.rate=nan", "optimiser.rate"),
+        ("data.layout=kitti", "data.layout is 'kitti', but it should be one of auto, yolo, darknet, coco, voc"),
         ("name=a b", "cannot be a name"),
         ("name=", "The job has no name"),
         ("epochs", "section.key=value"),
@@ -62,7 +63,7 @@ def test_a_mistake_names_its_key_and_fix(override, message):
         load_job(None, ["name=a", "source=x", "batch_size=4", override])
 
 
-@given(st.sampled_from(job_keys()), st.text(max_size=12))
+@given(st.sampled_from(Job.dotted_keys()), st.text(max_size=12))
 def test_any_value_gives_a_job_that_round_trips_or_a_message(key, text):
     try:
         job = load_job(None, ["name=a", "source=x", f"{key}={text}"])

@@ -7,9 +7,10 @@ from typing import Any
 
 from rayolo.ingest import limits
 from rayolo.ingest.tree import Tree
+from rayolo.runtime.storage.text import decode_text
 from yolo_core.errors import InputError
 
-_NAMES_FILES = (".names", "/classes.txt", "/labels.txt", "/_darknet.labels")
+NAMES_FILES = (".names", "/classes.txt", "/labels.txt", "/_darknet.labels")
 
 
 def tidy_name(name: str) -> str:
@@ -17,19 +18,21 @@ def tidy_name(name: str) -> str:
 
 
 def is_names_file(path: str) -> bool:
-    return f"/{path}".lower().endswith(_NAMES_FILES)
+    return f"/{path}".lower().endswith(NAMES_FILES)
 
 
 def read_names(tree: Tree, path: str) -> dict[int, str]:
-    lines = tree.lines(path, limits.MAX_LABEL_BYTES)
-    while lines and not lines[-1]:
-        lines.pop()
-    if not lines or "" in lines:
+    return dict(enumerate(parse_names(tree.read(path, limits.MAX_LABEL_BYTES), tree.show(path))))
+
+
+def parse_names(data: bytes, where: str) -> tuple[str, ...]:
+    names = tuple(map(tidy_name, decode_text(data, where).rstrip().splitlines())) or ("",)
+    if "" in names:
         raise InputError(
-            f"{tree.show(path)}, line {[*lines, ''].index('') + 1}: a blank line, which may or may not count as a "
-            "class. Give one name a line, in the order of the ids."
+            f"{where}, line {names.index('') + 1}: a blank line, which may or may not count as a class. "
+            "Give one name a line, in the order of the ids."
         )
-    return dict(enumerate(map(tidy_name, lines)))
+    return names
 
 
 def find_names(tree: Tree, paths: Sequence[str]) -> tuple[dict[int, str] | None, str]:

@@ -7,14 +7,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from rayolo.config.data import DataSettings
 from rayolo.datasets.holdout import split_named_in, split_of_folder
 from rayolo.datasets.problems import Kind, Problem
 from rayolo.datasets.split import offsets_of
 from rayolo.ingest import limits
-from rayolo.ingest.dataset import Dataset, Labels
+from rayolo.ingest.dataset import Dataset, Labels, Layout
 from rayolo.ingest.readers.coco_file import CocoFile, parse_coco
 from rayolo.ingest.readers.coco_images import ImageFinder
-from rayolo.ingest.tree import Tree, images_among
+from rayolo.ingest.tree import Tree, images_among, with_suffix
 from yolo_core.classes import class_positions
 from yolo_core.errors import InputError
 
@@ -23,8 +24,9 @@ _HEAD_BYTES = 1 << 16
 _COCO_NAME = re.compile(r"(\.coco|(^|/)instances_[^/]*)\.json$")
 
 
-def coco_files(tree: Tree, files: Sequence[str]) -> list[str]:
-    """Those of the JSON files that hold COCO boxes."""
+def _find(tree: Tree, paths: list[str]) -> list[str]:
+    """The JSON files that hold COCO boxes."""
+    files = with_suffix(paths, ".json")
     stems = {image.rpartition(".")[0] for image in images_among(tree.files)} if files else set()
     files = [file for file in files if file[:-5] not in stems]  # Other tools write one beside each image.
     # COCO itself ships captions and keypoints beside the boxes.
@@ -40,7 +42,7 @@ def _looks_like_coco(head: bytes) -> bool:
     return not is_list and len(keys) >= (1 if len(head) >= _HEAD_BYTES // 2 or b"file_name" in head else 2)
 
 
-def read_coco(tree: Tree, files: Sequence[str]) -> Dataset:
+def _read(tree: Tree, files: list[str], _settings: DataSettings) -> Dataset:
     finder = ImageFinder(tree, images_among(tree.under("")))
     merged = _Merged(tree)
     # Classes take their order from the training file, where there is one.
@@ -148,3 +150,6 @@ class _Merged:
         )
         splits = {name: list(rows.values()) for name, rows in self._rows.items()}
         return Dataset(self._images, splits, labels, self._problems)
+
+
+LAYOUT = Layout(_find, "a COCO .json file", _read, source_endings=(".json",), source_words="a COCO .json")

@@ -50,6 +50,11 @@ def pair(tree: Tree, images: Sequence[str], labels: Sequence[str], beside: bool 
     return pairs
 
 
+def paired_labels(tree: Tree, paths: Sequence[str], labels: Sequence[str]) -> list[str]:
+    """Those of `labels` that belong to an image."""
+    return list(pair(tree, images_among(paths), labels, beside=True).values()) if labels else []
+
+
 def _pair_loosely(images: Sequence[str], labels: Sequence[str], by_place: bool) -> dict[str, str]:
     """Allow for case, accents and `a.jpg.txt`, and without `by_place` for folders of any name, if only one fits."""
 

@@ -27,8 +27,12 @@ class Resolver:
     def file(self, written: str, near: str | None = None) -> str | None:
         return self._resolve(_tidy(written), self._tree.find, near)
 
-    def folder(self, written: str) -> str | None:
-        return self._resolve(_tidy(written), lambda path: path if images_among(self._tree.under(path)) else None, None)
+    def images(self, written: str, problems: list[Problem]) -> list[str]:
+        """Those in a folder, or those that a list file names."""
+        if written.lower().endswith((".txt", ".list")):
+            return [] if (file := self.file(written)) is None else self.listed_images(file, problems)
+        folder = self._resolve(_tidy(written), lambda path: path if images_among(self._tree.under(path)) else None)
+        return [] if folder is None else images_among(self._tree.under(folder))
 
     def listed_images(self, list_file: str, problems: list[Problem]) -> list[str]:
         """The images that a list file names, one a line. Those that are not there become problems."""
@@ -53,7 +57,7 @@ class Resolver:
                 problems.append(Problem(Kind.MISSING_IMAGE, list_file, number, f"{line} is not there"))
         return images
 
-    def _resolve(self, written: str, find: Callable[[str], str | None], near: str | None) -> str | None:
+    def _resolve(self, written: str, find: Callable[[str], str | None], near: str | None = None) -> str | None:
         tree = self._tree
         folders = [self._folder] if near is None else [near, self._folder]
         meant = [tree.join(tree.join(self._folder, self._base), written), *(tree.join(f, written) for f in folders)]

@@ -1,99 +1,80 @@
 """Which layout a source has. Where there are two readings it asks, and never guesses."""
 
-import posixpath
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Iterable, Sequence
+from importlib import import_module
 from typing import NamedTuple
 
-from rayolo.config.data import DataSettings
-from rayolo.ingest.dataset import Dataset
-from rayolo.ingest.readers import coco, voc, yolo
-from rayolo.ingest.readers.class_names import is_names_file
-from rayolo.ingest.readers.pairing import pair
+from rayolo.config.data import LAYOUTS, DataSettings
+from rayolo.ingest.dataset import Dataset, Layout
 from rayolo.ingest.tree import Tree, images_among, with_suffix
 from yolo_core.errors import InputError
 
-_EXPECTED = "YOLO or Darknet .txt files or Pascal VOC .xml files named like the images, or a COCO .json file"
-
 
 class _Reading(NamedTuple):
-    layout: str
-    evidence: str
-    read: Callable[[], Dataset]
+    name: str
+    layout: Layout
+    files: list[str]
 
 
 def read_dataset(tree: Tree, settings: DataSettings) -> Dataset:
+    layouts: dict[str, Layout] = {name: import_module(f"{__package__}.{name}").LAYOUT for name in LAYOUTS}
     if tree.named is not None:
-        return _read_named(tree, tree.named, settings)
+        for layout in layouts.values():
+            if with_suffix([f"/{tree.named}"], *layout.source_endings):
+                return layout.read(tree, [tree.named], settings)
+        sources = _either(["a folder", "a .zip", *(layout.source_words for layout in layouts.values())])
+        raise InputError(f"{tree.source} is not a dataset. Give {sources}.")
     paths = tree.under("")
-    readings = _readings(tree, paths, settings)
-    chosen = [reading for reading in readings if settings.layout in ("auto", reading.layout)]
-    if not chosen and settings.layout in ("yolo", "darknet"):  # Their labels are the same.
-        chosen = [reading for reading in readings if reading.layout in ("yolo", "darknet")]
+    readings = _readings(tree, paths, layouts)
+    if not readings:
+        raise _no_labels(tree, paths, _either(layout.label_words for layout in layouts.values()))
+    chosen = [each for each in readings if settings.layout in ("auto", each.name)]
+    chosen = chosen or [each for each in readings if each.layout.find_labels is layouts[settings.layout].find_labels]
     if len(chosen) == 1:
-        return chosen[0].read()
-    found = " and as ".join(f"{reading.layout} ({reading.evidence})" for reading in chosen or readings)
-    if len({reading.layout for reading in chosen}) > 1:
-        options = " or ".join(dict.fromkeys(f"--set data.layout={reading.layout}" for reading in chosen))
-        raise InputError(f"{tree.root} can be read as {found}. Choose with {options}.")
-    if chosen:
-        raise InputError(
-            f"{tree.root} can be read as {found}. Give the file to use as the source, or several to merge."
-        )
-    if readings:
+        return chosen[0].layout.read(tree, chosen[0].files, settings)
+    found = " and as ".join(f"{each.name} ({each.files[0]})" for each in chosen or readings)
+    if not chosen:
         raise InputError(f"data.layout is {settings.layout}, but {tree.root} can only be read as {found}.")
-    raise _no_labels(tree, paths)
-
-
-def _read_named(tree: Tree, path: str, settings: DataSettings) -> Dataset:
-    match posixpath.splitext(path.lower())[1]:
-        case ".yaml" | ".yml":
-            return yolo.read_data_yaml(tree, path, settings)
-        case ".data":
-            return yolo.read_darknet_data(tree, path, settings)
-        case ".json":
-            return coco.read_coco(tree, [path])
-    if is_names_file(path):
-        return yolo.read_bare(tree, settings)
-    raise InputError(
-        f"{tree.source} is not a dataset. Give a folder, a .zip, a data YAML, a Darknet .data file or a COCO .json."
+    options = {f"--set data.layout={each.name}": None for each in chosen}
+    fix = (
+        f"Choose with {_either(options)}"
+        if len(options) > 1
+        else "Give the file to use as the source, or several to merge"
     )
+    raise InputError(f"{tree.root} can be read as {found}. {fix}.")
 
 
-def _readings(tree: Tree, paths: Sequence[str], settings: DataSettings) -> list[_Reading]:
-    others = []
-    telling = with_suffix(paths, ".json", ".xml", ".yaml", ".yml", ".data")
-    if files := coco.coco_files(tree, with_suffix(telling, ".json")):
-        others.append(_Reading("coco", files[0], partial(coco.read_coco, tree, files)))
-    if example := _first_label(tree, paths, with_suffix(telling, ".xml")):
-        others.append(_Reading("voc", example, partial(voc.read_voc, tree)))
-    yamls = [path for path in with_suffix(telling, ".yaml", ".yml") if yolo.is_data_yaml(tree, path)]
-    datas = [path for path in with_suffix(telling, ".data") if yolo.is_darknet_data(tree, path)]
-    configured = [_Reading("yolo", path, partial(yolo.read_data_yaml, tree, path, settings)) for path in yamls]
-    configured += [_Reading("darknet", path, partial(yolo.read_darknet_data, tree, path, settings)) for path in datas]
-    top = min((reading.evidence.count("/") for reading in configured), default=0)
-    configured = [reading for reading in configured if reading.evidence.count("/") == top]
-    if configured and not others:
-        return configured
-    if example := _first_label(tree, paths, yolo.label_candidates(paths)):
-        return (configured or [_Reading("yolo", example, partial(yolo.read_bare, tree, settings))]) + others
-    return others
+def _readings(tree: Tree, paths: list[str], layouts: dict[str, Layout]) -> list[_Reading]:
+    """One for each outermost file that describes a dataset, and one for each other kind of label."""
+    described = [
+        _Reading(name, layout, [path])
+        for name, layout in layouts.items()
+        for path in with_suffix(paths, *layout.source_endings)
+        if layout.describes(tree, path)
+    ]
+    top = min((each.files[0].count("/") for each in described), default=0)
+    described = [each for each in described if each.files[0].count("/") == top]
+    others, tried = [], {each.layout.find_labels for each in described}
+    for name, layout in layouts.items():
+        if layout.find_labels not in tried and (files := layout.find_labels(tree, paths)):
+            others.append(_Reading(name, layout, files))
+        tried.add(layout.find_labels)
+    # A description with none of its labels is only left over from another export.
+    return [each for each in described if not others or each.layout.find_labels(tree, paths)] + others
 
 
-def _first_label(tree: Tree, paths: Sequence[str], labels: Sequence[str]) -> str | None:
-    """One of `labels` that belongs to an image."""
-    if not labels:
-        return None
-    return next(iter(pair(tree, images_among(paths), labels, beside=True).values()), None)
+def _either(words: Iterable[str]) -> str:
+    *others, last = dict.fromkeys(filter(None, words))
+    return f"{', '.join(others)} or {last}" if others else last
 
 
-def _no_labels(tree: Tree, paths: Sequence[str]) -> InputError:
+def _no_labels(tree: Tree, paths: Sequence[str], expected: str) -> InputError:
     if images := images_among(paths):
         unread = with_suffix(paths, ".json", ".xml", ".csv")
         advice = (
             f"{unread[0]} is none of these." if unread else "If they are in another folder, give the one above both."
         )
-        return InputError(f"{tree.root} has {len(images):,} images but no labels. Expected {_EXPECTED}. {advice}")
+        return InputError(f"{tree.root} has {len(images):,} images but no labels. Expected {expected}. {advice}")
     if archives := with_suffix(paths, ".zip"):
         return InputError(
             f"{tree.root} has no images. To read an archive, give it as the source: {tree.show(archives[0])}"

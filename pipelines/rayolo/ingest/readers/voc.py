@@ -8,12 +8,13 @@ from collections.abc import Sequence
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
+from rayolo.config.data import DataSettings
 from rayolo.datasets.holdout import USUAL_SPLITS, usual_split_name
 from rayolo.datasets.problems import Kind, Problem
 from rayolo.ingest import limits
-from rayolo.ingest.dataset import BadLabelsError, Box, Dataset, LabelFile, LabelFiles
+from rayolo.ingest.dataset import BadLabelsError, Box, Dataset, LabelFile, LabelFiles, Layout
 from rayolo.ingest.readers.class_names import tidy_name
-from rayolo.ingest.readers.pairing import key_of, pair, paired_dataset, splits_by_folder
+from rayolo.ingest.readers.pairing import key_of, pair, paired_dataset, paired_labels, splits_by_folder
 from rayolo.ingest.tree import Tree, fold, images_among, with_suffix
 
 _IMAGE_SET = re.compile(r"(.*/|)ImageSets/(?:Main/)?([^/]+)\.txt", re.IGNORECASE)
@@ -21,7 +22,7 @@ _FLAGS = {"1": True, "1.0": True, "true": True, "yes": True}
 _FLAGS |= dict.fromkeys(("0", "0.0", "false", "no", "", "unspecified"), False)
 
 
-def read_voc(tree: Tree) -> Dataset:
+def _read(tree: Tree, _labels: list[str], _settings: DataSettings) -> Dataset:
     paths = tree.under("")
     images, files = images_among(paths), with_suffix(paths, ".xml")
     pairs = pair(tree, images, files)
@@ -126,3 +127,10 @@ def _parse_xml(data: bytes) -> tuple[Element, list[int]]:
     except (ValueError, LookupError) as error:
         raise BadLabelsError(1, f"its encoding cannot be read ({error}); save it as UTF-8") from None
     return builder.close(), lines
+
+
+LAYOUT = Layout(
+    find_labels=lambda tree, paths: paired_labels(tree, paths, with_suffix(paths, ".xml")),
+    label_words="Pascal VOC .xml files named like the images",
+    read=_read,
+)

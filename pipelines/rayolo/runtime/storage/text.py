@@ -11,6 +11,7 @@ from yolo_core.errors import InputError
 MAX_YAML_BYTES = 1 << 20
 MAX_YAML_DEPTH = 20
 MAX_YAML_VALUES = 100_000
+YAML_NULLS = ("", "~", "null", "Null", "NULL", "None")
 _LAYOUT = re.compile(r"^[ \xa0-]+|:[ \xa0]+", re.MULTILINE)
 
 
@@ -23,22 +24,21 @@ def decode_text(data: bytes, name: str) -> str:
         raise InputError(f"{name}, line {line}: not UTF-8 text. Save it as UTF-8.") from error
 
 
-def read_yaml(location: Location, *, as_text: bool = False) -> Any:
-    entry = location.entry()
-    if entry is None:
+def read_small_file(location: Location) -> bytes:
+    if (entry := location.entry()) is None:
         raise InputError(f"{location}: no such file.")
-    _check_size(entry.size, str(location))
-    return parse_yaml(location.read(), str(location), as_text=as_text)
+    if entry.size > MAX_YAML_BYTES:
+        raise InputError(f"{location} has {entry.size:,} bytes; the limit for such a file is {MAX_YAML_BYTES:,}.")
+    return location.read()
 
 
-def parse_yaml(data: bytes, name: str, *, as_text: bool = False) -> Any:
-    """Plain data. With `as_text` every scalar stays a string, so `no` and `010` can be names."""
-    _check_size(len(data), name)
+def parse_yaml(data: bytes, name: str) -> Any:
+    """Lists, maps and strings. Every scalar stays a string, so that `no` and `010` can be names."""
     # Text copied from a web page has no-break spaces in its indents and after its colons.
     text = _LAYOUT.sub(lambda spaces: spaces[0].replace("\xa0", " "), decode_text(data, name))
     try:
         _check_shape(text, name)
-        loader = yaml.BaseLoader(text) if as_text else yaml.SafeLoader(text)
+        loader = yaml.BaseLoader(text)
         root = loader.get_single_node()
         if root is None:
             return None
@@ -49,11 +49,6 @@ def parse_yaml(data: bytes, name: str, *, as_text: bool = False) -> Any:
         raise InputError(f"{name}{line}: not valid YAML: {error.problem}.") from error
     except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"{name}: not valid YAML: {error}") from error
-
-
-def _check_size(size: int, name: str) -> None:
-    if size > MAX_YAML_BYTES:
-        raise InputError(f"{name} has {size:,} bytes; a YAML file may have {MAX_YAML_BYTES:,}.")
 
 
 def _check_shape(text: str, name: str) -> None:

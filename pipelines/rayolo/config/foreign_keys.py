@@ -1,0 +1,40 @@
+"""The settings that people bring from Ultralytics and YOLOv5. Each is answered, and none is accepted."""
+
+# Their names: our key, and how it differs. With no key, rayolo has no such setting.
+_ANSWERS = {
+    "imgsz img img_size": ("image_size", ""),
+    "batch": ("batch_size", "It counts all workers' images, and is chosen for you if left out."),
+    "data": ("source", "The section called data only says how the source is read."),
+    "path names nc": ("source", "This key belongs in a dataset's YAML, which can be the source of a job."),
+    "pretrained": ("weights", "It names the model or file to start from."),
+    "project": ("name", "It names the MLflow experiment too, and RAYOLO_HOME says where runs are kept."),
+    "optimiser": ("optimiser.recipe", "The recipes are muon and sgd."),
+    "lr0 lr learning_rate": ("optimiser.rate", "Muon's rate is on another scale: yours fits optimiser.recipe=sgd."),
+    "sync_bn": ("optimiser.sync_batch_norm", ""),
+    "close_mosaic": ("augment.plain_ending", "It is a share of the run, not a count of epochs: 10 of 100 is 0.1."),
+    "hsv_h": ("augment.hue", ""),
+    "hsv_s": ("augment.saturation", "Short runs weaken it, unless augment.strength is 1."),
+    "hsv_v": ("augment.brightness", "Short runs weaken it, unless augment.strength is 1."),
+    "degrees": ("augment.rotation", ""),
+    "translate": ("augment.shift", ""),
+    "fliplr": ("augment.horizontal_flip", ""),
+    "flipud": ("augment.vertical_flip", ""),
+    "box": ("loss.box_gain", "It is on YOLOv5's scale, where 0.05 is usual, and not on YOLOv8's, where 7.5 is."),
+    "cls": ("loss.class_gain", "It is used as given, where YOLOv5 multiplies it by classes / 80."),
+    "obj": ("loss.objectness_gain", ""),
+    "anchor_t": ("loss.side_ratio", ""),
+    "noautoanchor": ("head.fit_anchors", "Set it to false to keep the anchors."),
+    "val noval": ("validation.every_epochs", "A run always validates, on the split that data.val names."),
+    "save_period": ("checkpoint.every_seconds", "It counts seconds, not epochs."),
+    "device": ("resources.gpu", "It is true or false. workers counts the GPUs to train on, not the data loaders."),
+    "num_workers": ("resources.mosaic_workers", "These load the data, while workers counts the training processes."),
+    "cache": ("resources.keep_decoded", ""),
+    "resume exist_ok": (None, "The same command resumes an unfinished run."),
+    "hyp cfg": (None, "Settings go in a job file, and the architecture is a preset that `model` names."),
+    "lrf cos_lr momentum weight_decay nbs warmup_epochs warmup_momentum warmup_bias_lr": (None, "The recipe fixes it."),
+    "conf iou max_det": (None, "`rayolo predict` has --confidence, --iou and --max-detections."),
+    "amp half deterministic rect multi_scale single_cls classes fraction time dropout task mode save plots": (None, ""),
+    "perspective copy_paste erasing auto_augment bgr dfl cls_pw obj_pw iou_t fl_gamma anchors evolve": (None, ""),
+}
+FOREIGN_KEYS = {name: answer for names, answer in _ANSWERS.items() for name in names.split()}
+BRITISH_SPELLINGS = {"optimiz": "optimis", "normaliz": "normalis", "center": "centre", "neighbor": "neighbour"}
