@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rayolo.cli.output import JsonFlag, emit, table
+from rayolo.export.formats import FORMATS
 from yolo_core.errors import InputError
 
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ app = typer.Typer()
 Model = Annotated[
     str, typer.Argument(help="NAME, NAME@alias, NAME/3, a models:/ URI, a run id, a pulled folder or a weights file.")
 ]
+_FORMATS_HELP = "; ".join(f"{name}: {format.summary}" for name, format in FORMATS.items()) + "."
 _PROBLEMS_SHOWN = 10
 
 
@@ -86,7 +88,7 @@ def _prediction_text(result: "PredictResult") -> list["RenderableType"]:
 def pull(
     model: Model,
     output: Annotated[str, typer.Option(help="A new or empty folder, or an earlier pull to replace.")],
-    format: Annotated[str, typer.Option(help="safetensors, or onnx to add an ONNX graph.")] = "safetensors",
+    format: Annotated[str, typer.Option(help=_FORMATS_HELP)] = "safetensors",
     darknet_names: Annotated[str | None, typer.Option(help="The .names file of Darknet weights.")] = None,
     darknet_cfg: Annotated[str | None, typer.Option(help="The .cfg file of Darknet weights.")] = None,
     as_json: JsonFlag = False,

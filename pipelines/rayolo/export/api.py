@@ -1,21 +1,22 @@
 """`rayolo pull`."""
 
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from rayolo.export.card import model_card, preprocessing
 from rayolo.export.folder import check_replaceable, write_folder
-from rayolo.export.script import standalone_script
+from rayolo.export.formats import FORMATS
 from rayolo.registry.references import WEIGHTS_FILE, ResolvedModel, resolve_model
 from rayolo.runtime.progress import say
 from rayolo.runtime.storage.roots import locate
 from yolo_core.errors import InputError
 from yolo_core.weights.description import read_config
 
-FORMATS = ("safetensors", "onnx")
 # A pulled folder gets handed around, so it takes no tag that holds a path or a bucket's name.
 _SHARED_TAGS = ("snapshot", "train_split", "val_split", "val_share", "parent", "code", "ap", "ap50")
+_NUMBERS = ("val_share", "ap", "ap50")
 
 
 @dataclass(frozen=True)
@@ -35,18 +36,25 @@ def pull(
     darknet_names: str | Path | None = None,
     darknet_cfg: str | Path | None = None,
 ) -> PullResult:
-    """Write `model` to the folder `output`, which must be new, empty or an earlier pull.
+    """Write a model as a self-contained folder, and return what it holds.
 
-    `darknet_names` and `darknet_cfg` are the files that a Darknet `.weights` was trained with.
+    Args:
+        model: NAME (its champion), NAME@alias, NAME/3, a models:/ URI, a run id, a pulled folder or a weights file.
+        output: A local or s3:// folder that is new, empty or an earlier pull, which is replaced.
+        format: "safetensors" for the weights alone, or a format to add to them, such as "onnx".
+        darknet_names: The .names file that Darknet weights were trained with.
+        darknet_cfg: The .cfg file that Darknet weights were trained with.
     """
     if format not in FORMATS:
         raise InputError(f"There is no format {format!r}. Choose {' or '.join(FORMATS)}.")
-    folder = locate(output)
+    chosen, folder = FORMATS[format], locate(output)
+    if missing := [name for name in chosen.packages if find_spec(name) is None]:
+        raise InputError(f"The format {format} needs more packages: pip install {' '.join(missing)}")
     check_replaceable(folder)
     resolved = resolve_model(model)
     weights = resolved.data
     # A version's file matches its checksum and needs no converting, so this spares the import of torch.
-    if resolved.version is None or format == "onnx" or darknet_names or darknet_cfg:
+    if resolved.version is None or chosen.files or darknet_names or darknet_cfg:
         from rayolo.export.conversion import converted
         from yolo_core.weights.files import network_to_bytes
 
@@ -56,14 +64,11 @@ def pull(
     files = {
         WEIGHTS_FILE: weights,
         "classes.txt": "".join(" ".join(name.splitlines()) + "\n" for name in config.classes).encode(),
-        "README.md": model_card(config, source, with_onnx=format == "onnx").encode(errors="replace"),
+        "README.md": model_card(config, source, chosen.card).encode(errors="replace"),
     }
-    if format == "onnx":
-        from rayolo.export.onnx_export import export_onnx
-
-        say("Exporting to ONNX and checking it against torch.")
-        files["model.onnx"] = export_onnx(network)
-        files["predict_onnx.py"] = standalone_script()
+    if chosen.files:
+        say(f"Exporting to {format} and checking the result.")
+        files |= chosen.files(network)
     description = {
         "preset": config.preset,
         "classes": config.classes,
@@ -81,4 +86,4 @@ def _source(resolved: ResolvedModel) -> dict[str, Any]:
     tags = {name: version.tags[f"rayolo.{name}"] for name in _SHARED_TAGS if f"rayolo.{name}" in version.tags}
     if "parent" in tags and not tags["parent"].startswith("models:/"):
         tags["parent"] = PurePosixPath(tags["parent"]).name
-    return {"from": version.uri, "run": version.run_id, **tags}
+    return {"from": version.uri, "run": version.run_id, **tags} | {n: float(tags[n]) for n in _NUMBERS if n in tags}

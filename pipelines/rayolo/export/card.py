@@ -38,21 +38,6 @@ Boxes are x1, y1, x2, y2 in pixels of the upright photo.
 4. Divide by 255, and order the axes batch, channel, height, width.
 """
 
-_ONNX = """
-## ONNX
-
-    pip install onnxruntime opencv-python-headless pillow
-    python predict_onnx.py photo.jpg
-
-| tensor (float32) | shape | holds |
-|---|---|---|
-| `images` | batch, 3, height, width | any batch size; any height and width that are multiples of {stride} |
-| `boxes` | batch, n, 4 | x1, y1, x2, y2 in pixels of `images` |
-| `scores` | batch, n, {class_count} | each box's confidence in each class |
-
-The caller thresholds the scores and suppresses overlapping boxes, as `predict_onnx.py` does.
-"""
-
 
 def preprocessing(config: ModelConfig) -> dict[str, Any]:
     """The card's four steps, for programs."""
@@ -70,14 +55,14 @@ def preprocessing(config: ModelConfig) -> dict[str, Any]:
     }
 
 
-def model_card(config: ModelConfig, source: Mapping[str, Any], with_onnx: bool) -> str:
+def model_card(config: ModelConfig, source: Mapping[str, Any], format_section: str) -> str:
     facts = {
         "classes": len(config.classes),
         "image size": config.image_size,
         "most boxes for an image": config.max_detections,
         **source,
     }
-    return (_CARD + (_ONNX if with_onnx else "")).format(
+    return (_CARD + format_section).format(
         preset=config.preset,
         facts="\n".join(f"- {name}: {_as_code(value)}" for name, value in facts.items()),
         image_size=config.image_size,

@@ -13,6 +13,7 @@ import torch
 from PIL import Image
 
 from rayolo.export.api import pull
+from rayolo.export.formats import FORMATS, Format
 from rayolo.export.onnx_export import DecodedNetwork, check_against_torch
 from rayolo.predict.api import predict
 from rayolo.registry.references import resolve_model
@@ -183,3 +184,34 @@ def test_a_pulled_folder_names_the_file_that_its_run_started_from_but_not_its_pl
     pull(studio.name, tmp_path / "model")
     assert json.loads((tmp_path / "model/manifest.json").read_text())["source"]["parent"] == "yolov5n.pt"
     assert "private-bucket" not in (tmp_path / "model/README.md").read_text()
+
+
+def test_the_manifest_writes_numbers_as_numbers(studio, tmp_path):
+    studio.submit(studio.dataset(), studio.weights())
+    pull(studio.name, tmp_path / "model")
+    source = json.loads((tmp_path / "model/manifest.json").read_text())["source"]
+    assert (type(source["ap"]), type(source["ap50"]), source["val_share"]) == (float, float, 0.2)
+
+
+def test_a_new_format_is_one_entry(weights, tmp_path, monkeypatch):
+    def files(network):
+        return {"model.toy": network.config.preset.encode()}
+
+    monkeypatch.setitem(FORMATS, "toy", Format("also a toy", files, "\n## Toy of {class_count}\n", ("numpy",)))
+    assert "model.toy" in pull(weights, tmp_path / "model", "toy").files
+    found = contents(tmp_path / "model")
+    assert found["model.toy"] == b"yolov4-tiny" and found["README.md"].endswith(b"## Toy of 3\n")
+    with pytest.raises(InputError, match="Choose safetensors or onnx or toy"):
+        pull(weights, tmp_path / "model", "other")
+    monkeypatch.setitem(FORMATS, "toy", replace(FORMATS["toy"], packages=("numpy", "toy_runtime")))
+    with pytest.raises(InputError, match=r"pip install toy_runtime$"):
+        pull(weights, tmp_path / "model", "toy")
+
+
+def test_the_help_offers_a_new_format():
+    program = (
+        "from rayolo.export.formats import FORMATS, Format; FORMATS['toy'] = Format('a plaything'); "
+        "from rayolo.cli.app import main; main()"
+    )
+    shown = subprocess.check_output([sys.executable, "-c", program, "pull", "--help"], text=True)
+    assert "toy: a plaything" in " ".join(shown.split())
