@@ -19,7 +19,9 @@ _PATHS_SHOWN = 20
 def ingest(
     sources: Annotated[
         list[str],
-        typer.Argument(metavar="SOURCE...", help="A folder, .zip, data YAML, .data or COCO .json; local or s3://."),
+        typer.Argument(
+            metavar="SOURCE...", help="A dataset's folder, .zip or own file, such as a data YAML; local or s3://."
+        ),
     ],
     overrides: SetOption = None,
     as_json: JsonFlag = False,
@@ -41,7 +43,7 @@ def ingest(
         "details": details["splits"],
         "report": str(folder),
     }
-    ending = f"\nSnapshot {snapshot.id}\nAll problems: {folder / 'report.txt'}\nSamples: {folder / 'samples.jpg'}"
+    ending = f"\nSnapshot {snapshot.id}\nFull report: {folder / 'report.txt'}\nSamples: {folder / 'samples.jpg'}"
     emit(as_json, document, report.text(), ending)
 
 
@@ -68,7 +70,7 @@ def list_all(as_json: JsonFlag = False) -> None:
 def diff(old: str, new: str, as_json: JsonFlag = False) -> None:
     """Show the images that were added, removed or relabelled between two snapshots."""
     from rayolo.datasets.diff import diff_snapshots
-    from rayolo.datasets.report import printable
+    from rayolo.datasets.problems import printable
 
     found = diff_snapshots(old, new)
     rows = [(name, len(c.added), len(c.removed), len(c.relabelled)) for name, c in found.splits.items()]

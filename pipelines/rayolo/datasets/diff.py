@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from rayolo.datasets.fingerprints import labelled_images
 from rayolo.datasets.snapshot import Snapshot, open_snapshot
 from rayolo.datasets.split import Split
+
+_Row = tuple[tuple[bytes, int], str]  # An image's hash and the fingerprint of its labels, and its path.
 
 
 @dataclass(frozen=True)
@@ -33,20 +35,19 @@ class Diff(Changes):
     removed_classes: list[str]
 
 
-class _Image(NamedTuple):
-    path: str
-    labels: frozenset[int]  # One fingerprint for each way in which its copies are labelled.
-
-
 def diff_snapshots(old: Snapshot | str, new: Snapshot | str) -> Diff:
-    """Snapshots or their ids. Classes are compared by name, and an image's boxes in any order."""
-    old, new = (open_snapshot(side) if isinstance(side, str) else side for side in (old, new))
+    """Return the images that were added, removed or relabelled. Classes are compared by name, and boxes in any order.
+
+    Args:
+        old: The earlier snapshot, or its id.
+        new: The later snapshot, or its id.
+    """
+    old, new = (open_snapshot(each) if isinstance(each, str) else each for each in (old, new))
     classes = list(dict.fromkeys(old.classes + new.classes))
-    before, after = _images(old, classes), _images(new, classes)
-    whole = _changes(_joined(list(before.values())), _joined(list(after.values())))
+    before, after = ({name: _rows(each, name, classes) for name in each.splits} for each in (old, new))
     return Diff(
-        **vars(whole),
-        splits={name: _changes(before.get(name, {}), after.get(name, {})) for name in before | after},
+        **vars(_changes([*chain(*before.values())], [*chain(*after.values())])),
+        splits={name: _changes(before.get(name, []), after.get(name, [])) for name in before | after},
         added_classes=classes[len(old.classes) :],
         removed_classes=[name for name in old.classes if name not in new.classes],
     )
@@ -61,33 +62,17 @@ def unchanged_images(
     return np.array([image in known for image in labelled_images(split, classes, names)])
 
 
-def _images(snapshot: Snapshot, classes: Sequence[str]) -> dict[str, dict[bytes, _Image]]:
-    splits: dict[str, dict[bytes, _Image]] = {}
-    for name in snapshot.splits:
-        split, images = snapshot.split(name), splits.setdefault(name, {})
-        for index, (digest, labels) in enumerate(labelled_images(split, snapshot.classes, classes)):
-            _add(images, digest, _Image(split.path(index), frozenset([labels])))
-    return splits
+def _rows(snapshot: Snapshot, name: str, classes: Sequence[str]) -> list[_Row]:
+    split = snapshot.split(name)
+    return [(image, split.path(row)) for row, image in enumerate(labelled_images(split, snapshot.classes, classes))]
 
 
-def _joined(splits: Sequence[dict[bytes, _Image]]) -> dict[bytes, _Image]:
-    images = dict(splits[0])
-    for split in splits[1:]:
-        for digest, image in split.items():
-            _add(images, digest, image)
-    return images
-
-
-def _add(images: dict[bytes, _Image], digest: bytes, image: _Image) -> None:
-    if (first := images.setdefault(digest, image)) is not image:
-        images[digest] = _Image(first.path, first.labels | image.labels)
-
-
-def _changes(old: dict[bytes, _Image], new: dict[bytes, _Image]) -> Changes:
+def _changes(before: list[_Row], after: list[_Row]) -> Changes:
+    """An image with copies shows under its first path, and is relabelled if any copy's labels are new or gone."""
+    old, new = ({digest: path for (digest, _), path in reversed(rows)} for rows in (before, after))
+    changed = {digest for digest, _ in {image for image, _ in before} ^ {image for image, _ in after}}
     return Changes(
-        added=sorted(new[digest].path for digest in new.keys() - old.keys()),
-        removed=sorted(old[digest].path for digest in old.keys() - new.keys()),
-        relabelled=sorted(
-            new[digest].path for digest in new.keys() & old.keys() if new[digest].labels != old[digest].labels
-        ),
+        added=sorted(new[digest] for digest in changed - old.keys()),
+        removed=sorted(old[digest] for digest in changed - new.keys()),
+        relabelled=sorted(new[digest] for digest in changed & old.keys() & new.keys()),
     )

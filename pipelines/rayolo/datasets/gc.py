@@ -32,7 +32,7 @@ class Collection:
 
 
 def list_snapshots() -> list[Snapshot]:
-    """Every complete snapshot, oldest first. A damaged one is named on stderr and left out."""
+    """Return every complete snapshot in RAYOLO_HOME, oldest first. A damaged one is named on stderr and left out."""
     root, snapshots = home(), []
     for name, files in _by_folder(root / "snapshots").items():
         if _is_complete(files):
@@ -51,10 +51,11 @@ def keep_for_model(name: str, snapshot_id: str) -> None:
 
 def collect_garbage(keep_hours: float = 1.0, *, dry_run: bool = False) -> Collection:
     """Delete the snapshots that no run, model or retraining pass names, the shards that only they needed, and the
-    checkpoints of finished runs.
+    checkpoints of finished runs. Whatever a damaged file may have named stays. Returns what was freed and kept.
 
-    What was ingested in the last `keep_hours` stays: a run or an evaluation may be about to use it. So does whatever
-    a damaged file may have named.
+    Args:
+        keep_hours: What was ingested in this many hours stays, since a run or an evaluation may be about to use it.
+        dry_run: Delete nothing, and return what would be freed.
     """
     if not keep_hours >= 0:
         raise InputError(f"The hours to keep must be 0 or more, not {keep_hours}.")

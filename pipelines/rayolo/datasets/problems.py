@@ -1,5 +1,7 @@
-"""Everything that ingest can find wrong without refusing the dataset."""
+"""Everything that ingest can find in a dataset without refusing it, and how that is told to people."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -33,6 +35,15 @@ class Kind(StrEnum):
 
 # Each of these costs an image, and counts towards `data.max_unusable`.
 UNUSABLE = (Kind.UNREADABLE_IMAGE, Kind.MISSING_IMAGE, Kind.UNREADABLE_LABELS, Kind.UNCLEAR_SIZE)
+# Sound datasets have these, so they are told as facts.
+NORMAL: dict[str, str] = {
+    Kind.EMPTY_LABELS: "Background images, labelled with no boxes",
+    Kind.MISSING_LABELS: "Background images, with no label file",
+    Kind.HELD: "Images that are waiting for their labels",
+    Kind.POLYGON: "Polygons, read as their bounding boxes",
+    Kind.EXTRA_COLUMN: "Rows whose last number, a confidence or a track id, is not used",
+    Kind.PLACEHOLDER_CLASS: "Unused COCO categories that are headings, and not classes",
+}
 
 
 class Problem(NamedTuple):
@@ -43,3 +54,25 @@ class Problem(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.file}{f', line {self.line}' if self.line else ''}: {self.message}"
+
+
+def findings_text(findings: Sequence[Problem], examples: int | None = 3) -> str:
+    """A line for each normal kind, then this many problems of each other kind. None lists every finding."""
+    by_kind = defaultdict(list)
+    for finding in findings:
+        by_kind[finding.kind].append(finding)
+    facts, problems = [], []
+    for kind, found in by_kind.items():
+        shown = [f"    {printable(str(finding))}" for finding in found[:examples]]
+        if kind in NORMAL:
+            facts += [f"{NORMAL[kind]}: {len(found):,}", *(shown if examples is None else [])]
+        else:
+            rest = len(found) - len(shown)
+            problems += [f"  {kind}: {len(found):,}", *shown, *([f"    and {rest:,} more"] if rest else [])]
+    count = sum(len(found) for kind, found in by_kind.items() if kind not in NORMAL)
+    return "\n".join([*facts, f"Problems: {count:,}", *problems] if count else facts)
+
+
+def printable(text: str) -> str:
+    """Names come from the dataset, and must not steer the terminal."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

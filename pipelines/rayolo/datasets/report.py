@@ -1,4 +1,4 @@
-"""What an ingest found: counts and sizes for each split and class, and every problem."""
+"""What an ingest found: counts and sizes for each split and class, and every finding."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from rayolo.datasets.problems import Problem
+from rayolo.datasets.problems import NORMAL, Problem, findings_text, printable
 from rayolo.datasets.split import Split
 from rayolo.runtime.progress import say
 from rayolo.runtime.storage.documents import DamagedDocument, encode_document, read_document, taking_apart
@@ -28,38 +28,36 @@ class Report:
     sources: list[str]
     splits: dict[str, dict[str, Any]]
     """For each split, what `describe_split` returns."""
-    problems: list[Problem]
+    findings: list[Problem]
+    """The problems, and what is normal but worth knowing, such as background images."""
+
+    @property
+    def problems(self) -> list[Problem]:
+        return [finding for finding in self.findings if finding.kind not in NORMAL]
 
     @property
     def counts(self) -> dict[str, int]:
-        """How many problems there are of each kind."""
-        return dict(Counter(str(problem.kind) for problem in self.problems))
+        """How many findings there are of each kind."""
+        return dict(Counter(str(finding.kind) for finding in self.findings))
 
     def document(self) -> dict[str, Any]:
-        problems = [problem._asdict() for problem in self.problems]
-        return {"sources": self.sources, "splits": self.splits, "problems": problems}
+        return {"sources": self.sources, "splits": self.splits, "problems": [row._asdict() for row in self.findings]}
 
     def encode(self) -> bytes:
         return encode_document(*_FORMAT, self.document())
 
     @classmethod
     def from_document(cls, document: Mapping[str, Any]) -> Report:
-        problems = [Problem(**problem) for problem in document["problems"]]
-        return cls(msgspec.convert(document["sources"], list[str]), document["splits"], problems)
+        findings = [Problem(**row) for row in document["problems"]]
+        return cls(msgspec.convert(document["sources"], list[str]), document["splits"], findings)
 
     def text(self, examples: int | None = 3) -> str:
-        """For people: the tables, then this many problems of each kind (None: all)."""
+        """For people: the tables, then the findings."""
         parts = [_split_text(name, split) for name, split in self.splits.items()]
-        return "\n\n".join([*parts, self.problems_text(examples)])
+        return "\n\n".join([*parts, self.problems_text(examples)]).rstrip()
 
     def problems_text(self, examples: int | None = 3) -> str:
-        lines = [f"Problems: {len(self.problems):,}"]
-        for kind, count in self.counts.items():
-            shown = [problem for problem in self.problems if problem.kind == kind][:examples]
-            lines += [f"  {kind}: {count:,}", *(f"    {printable(str(p))}" for p in shown)]
-            if count > len(shown):
-                lines.append(f"    and {count - len(shown):,} more")
-        return "\n".join(lines)
+        return findings_text(self.findings, examples)
 
 
 def read_report(snapshot_folder: Location) -> Report:
@@ -107,8 +105,3 @@ def _split_text(name: str, split: Mapping[str, Any]) -> str:
     lines = [f"  {label:<{width}}" + "".join(f"{v:>9}" for v in row) for label, row in rows]
     title = f"{printable(name)}: {split['images']:,} images ({sizes}), {split['boxes']:,} boxes"
     return "\n".join([title, *lines])
-
-
-def printable(text: str) -> str:
-    """Names come from the dataset, and must not steer the terminal."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

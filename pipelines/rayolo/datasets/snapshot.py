@@ -148,6 +148,12 @@ class _Manifest(TypedDict):
 
 
 def open_snapshot(snapshot_id: str, root: Location | None = None) -> Snapshot:
+    """Return a stored snapshot.
+
+    Args:
+        snapshot_id: Its id, as `ingest` and `list_snapshots` give it.
+        root: The storage root that holds it. By default, RAYOLO_HOME.
+    """
     root = root or home()
     try:
         if not re.fullmatch(ID_PATTERN, snapshot_id):

@@ -38,8 +38,11 @@ def ingest(
 ) -> Snapshot:
     """Check the sources, merge them by class name, and return their snapshot. Only what has changed is read.
 
-    An image with no label file is taken to show no objects; with `hold_unlabelled` it is left out until one arrives,
-    unless the snapshot `known` already has it with no boxes.
+    Args:
+        sources: One or more of: a dataset's folder, its .zip or its own file, such as a data YAML; local or at s3://.
+        settings: How to read them, as in a job's `data` section.
+        hold_unlabelled: Leave out an image until its label file arrives, instead of taking it for background.
+        known: An earlier snapshot, whose background images `hold_unlabelled` keeps.
     """
     settings, root = settings or DataSettings(), home()
     locations = list(dict.fromkeys(map(locate, [sources] if isinstance(sources, str | Path) else sources)))

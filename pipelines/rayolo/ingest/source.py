@@ -6,8 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rayolo.config.data import DataSettings
-from rayolo.datasets.problems import UNUSABLE, Kind, Problem
-from rayolo.datasets.report import Report
+from rayolo.datasets.problems import UNUSABLE, Kind, Problem, findings_text
 from rayolo.datasets.split import Hashes, Split, is_among, offsets_of
 from rayolo.ingest import limits
 from rayolo.ingest.box_checks import check_boxes
@@ -91,9 +90,10 @@ def check_source(
 def _check_labels(tree: Tree, dataset: Dataset, labels: Labels, settings: DataSettings) -> None:
     _check_share(tree, dataset.problems, int(labels.readable.sum()), settings)
     if not len(labels.corners):
-        found = Report([], {}, dataset.problems).problems_text() if dataset.problems else ""
         counts = f"{len(dataset.images):,} images, {len(set(labels.files) - {None}):,} label files"
-        raise InputError(f"{tree.source} has no labels: {counts} and no box.\n{found}".strip())
+        raise InputError(
+            f"{tree.source} has no labels: {counts} and no box.\n{findings_text(dataset.problems)}".strip()
+        )
     if len(labels.class_names) > limits.MAX_CLASSES:
         raise InputError(f"{tree.source} has {len(labels.class_names):,} classes; the limit is {limits.MAX_CLASSES:,}.")
 
@@ -104,5 +104,5 @@ def _check_share(tree: Tree, problems: list[Problem], usable: int, settings: Dat
         raise InputError(
             f"{tree.source}: {len(faults):,} of {usable + len(faults):,} images are unusable, and data.max_unusable "
             f"allows {settings.max_unusable:.0%}. Repair them, or raise it to go on without them.\n"
-            + Report([], {}, faults).problems_text(examples=10)
+            + findings_text(faults, examples=10)
         )

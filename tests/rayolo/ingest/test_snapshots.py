@@ -180,3 +180,17 @@ def test_the_report_counts_by_class_and_size_and_shows_samples(data):
     assert json.loads(files["report.json"])["splits"]["train"]["classes"]["cat"] == cats
     assert b"train: 2 images (smallest 200x100" in files["report.txt"] and b"\x1b" not in files["report.txt"]
     assert image_size(files["samples.jpg"])[0] >= 2 * 480
+
+
+def test_background_images_are_facts_and_not_problems(data):
+    data.write({"classes.txt": "cat", "images/bare.jpg": None}).yolo("ab").yolo("cd", row="")
+    report = data.ingest().report
+    assert report.problems == [] and "roblem" not in report.text()
+    assert sorted(report.problems_text().splitlines()) == [
+        "Background images, labelled with no boxes: 2",
+        "Background images, with no label file: 1",
+    ]
+    assert "images/bare.jpg" in report.text(examples=None)
+    report = data.yolo("e", row="0 .5 .5 0 0\n0 .5 .5 .1 .1").ingest().report
+    assert [problem.kind for problem in report.problems] == ["no-area"]
+    assert "\nProblems: 1\n  no-area: 1\n    labels/e.txt, line 1" in report.text()

@@ -8,7 +8,7 @@ CAT, DOG = ("cat", 80, 30, 120, 70), ("dog", 20, 10, 60, 50)
 def ingest_rows(data, rows, **settings):
     data.write({"classes.txt": "cat\ndog\n", "images/a.jpg": None, "labels/a.txt": rows}).yolo(["sound"])
     snapshot = data.ingest(**settings)
-    problems = [(p.kind, p.line) for p in snapshot.report.problems if p.file == "labels/a.txt"]
+    problems = [(p.kind, p.line) for p in snapshot.report.findings if p.file == "labels/a.txt"]
     return data.labels_of(snapshot)["train"].get("images/a.jpg"), problems
 
 
