@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from rayolo.runtime.defaults import set_defaults
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
 
@@ -21,10 +23,10 @@ def pytest_configure():
             del os.environ[name]
     os.environ.update(
         AWS_EC2_METADATA_DISABLED="true",
-        MLFLOW_DISABLE_TELEMETRY="true",
         RAY_USAGE_STATS_ENABLED="0",
         RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
     )
+    set_defaults()  # Most tests call the functions behind the public ones.
 
 
 @pytest.fixture(scope="session", autouse=True)

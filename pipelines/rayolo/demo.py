@@ -26,7 +26,11 @@ class DemoResult:
 
 
 def demo(output: str | Path = "rayolo-demo") -> DemoResult:
-    """Draw a dataset, train and register `demo` on it, and leave a picture of its detections in `output`."""
+    """Draw a dataset, train and register `demo` on it, and return the run, its scores and a picture's path.
+
+    Args:
+        output: The folder for that picture, which shows the model's detections.
+    """
     from rayolo.registry.references import resolve_model
     from rayolo.train.api import train
 

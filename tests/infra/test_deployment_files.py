@@ -16,6 +16,8 @@ import pytest
 import yaml
 from packaging.requirements import Requirement
 
+import rayolo
+
 ROOT = Path(__file__).parents[2]
 INFRA = ROOT / "infra"
 KUBERNETES = "1.33"
@@ -117,6 +119,12 @@ def test_the_image_pins_a_torch_that_rayolo_accepts_and_the_docs_give_its_driver
     required = map(Requirement, tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"])
     assert pinned in next(each.specifier for each in required if each.name == "torch")
     assert re.search(rf"torch {pinned} with CUDA .* driver \d+", (ROOT / "docs/cluster.md").read_text())
+
+
+def test_every_image_tag_is_this_version():
+    deployments = [ROOT / "ray_cluster.yaml", INFRA / "Dockerfile", *INFRA.rglob("*.yaml")]
+    tags = {tag for file in deployments for tag in re.findall(r"(?:image: \S*|-t )rayolo:(\S+)", file.read_text())}
+    assert tags == {rayolo.__version__}
 
 
 def test_the_dockerfile_passes_hadolint():

@@ -7,7 +7,9 @@ import traceback
 
 import typer
 
+from rayolo import __version__
 from rayolo.cli import datasets, inference, jobs, models, retrain, schedule, training
+from rayolo.runtime.defaults import set_defaults
 from yolo_core.errors import InputError, RunError
 
 app = typer.Typer(
@@ -21,7 +23,19 @@ for commands in (training, datasets, models, inference, jobs, retrain, schedule)
     app.add_typer(commands.app)
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"rayolo {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(_: bool = typer.Option(False, "--version", callback=_print_version, help="Print the version.")) -> None:
+    pass
+
+
 def main() -> None:
+    set_defaults()
     # Looking for cycles among the objects of torch, Ray and MLflow is a quarter of their import, and most of an exit.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)

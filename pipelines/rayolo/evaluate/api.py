@@ -54,11 +54,19 @@ def evaluate(
     data: DataSettings | None = None,
     include_trained: bool = False,
 ) -> Evaluation:
-    """Score `model` on the validation split, or on all of a source that has only one, matching classes by name.
+    """Score a model on labelled images, matching classes by name, and return its AP overall and by class.
 
-    Images that the model or a parent was trained on are left out, unless `include_trained` is set or `split` is
-    `train`. `preset` names the architecture of weights that do not say it.
-    `square` pads every image to a square.
+    Args:
+        model: `NAME` (its champion), `NAME@alias`, `NAME/3`, a `models:/` URI, a run id, a pulled folder or a
+            weights file.
+        source: One or more labelled datasets, as `ingest` takes them.
+        image_size: The longest side that images are scaled to. By default, the model's own.
+        split: The split to score. By default, the validation split, or all of a source that has only one.
+        square: Pad every image to a square, not to the smallest rectangle that the model takes.
+        preset: The architecture of weights that do not say it, such as "yolov4-tiny".
+        data: How to read the source and split it, as in a job's `data`.
+        include_trained: Also score the images that the model or a parent was trained on. Otherwise they are left
+            out, unless `split` is `train`.
     """
     resolved = resolve_model(model)
     data = data or DataSettings()

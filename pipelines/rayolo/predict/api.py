@@ -80,13 +80,26 @@ def predict(
     every: int = 1,
     workers: int | None = None,
 ) -> PredictResult:
-    """Find objects in images, videos, folders and `s3://` prefixes.
+    """Find objects in images and videos, and return a row for each image or frame.
 
-    With `output`, writes the predictions and annotated copies to that folder. `every` takes each
-    nth frame of a video. With `max_detections` unset, the model's own limit holds. With `workers`
-    unset, only large inputs use Ray; 1 never does.
-    A file that fails is listed in `problems` and does not stop the rest. If S3 stays away,
-    raises RunError, which names the file that holds the rows found so far.
+    A file that fails is listed in the result's `problems` and does not stop the rest. If S3 stays away, raises
+    RunError, which names the file that holds the rows found so far.
+
+    Args:
+        model: `NAME` (its champion), `NAME@alias`, `NAME/3`, a `models:/` URI, a run id, a pulled folder or a
+            weights file.
+        inputs: Images, videos, folders or `s3://` prefixes.
+        output: A folder or prefix for the predictions and the annotated copies. With none, nothing is written.
+        format: That of the predictions file: "json" or "parquet".
+        pictures: Whether `output` also gets a copy of each input with its boxes drawn.
+        confidence: The lowest score that a box may have.
+        iou: A box is dropped if it overlaps a better one of its class by more than this.
+        max_detections: The most boxes for one image. By default, the model's own limit.
+        image_size: The longest side that images are scaled to. By default, the model's own.
+        square: Pad every image to a square, not to the smallest rectangle that the model takes.
+        fast: Use 16-bit arithmetic where the device has it, and decode large JPEGs smaller. Boxes move slightly.
+        every: Take each nth frame of a video.
+        workers: How many of Ray's workers share the inputs. By default only large inputs use Ray; 1 never does.
     """
     if format not in output_folder.FORMATS:
         raise InputError(f"There is no format {format!r}. Choose {' or '.join(output_folder.FORMATS)}.")

@@ -1,6 +1,5 @@
 """Reading and writing video, with the FFmpeg inside OpenCV."""
 
-import os
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -14,12 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rayolo.predict.containers import is_whole
+from rayolo.runtime.defaults import library_defaults
 from rayolo.runtime.storage.location import Location
 from yolo_core.drawing import shrunk
 from yolo_core.errors import InputError, RunError
 
-# Else OpenCV gives up after 4,096 packets of sound in a row, which is a minute and a half without a new frame.
-os.environ.setdefault("OPENCV_FFMPEG_READ_ATTEMPTS", str(1 << 30))
 # OpenCV answers alike at the end of a file and at a frame that it cannot decode, so only asking again tells which.
 _MOST_BAD_FRAMES_IN_A_ROW = 1000
 _MPEG4_LONGEST_SIDE = 8190
@@ -37,6 +35,7 @@ class Video(ExitStack):
 
     def __init__(self, source: Location, every: int):
         super().__init__()
+        self.enter_context(library_defaults())  # One of them is for OpenCV, and this may be a worker of Ray's.
         self._source, self._every = source, every
         self._scratch = Path(self.enter_context(tempfile.TemporaryDirectory()))
         self._capture = cv2.VideoCapture()

@@ -1,11 +1,12 @@
 """Places for the caches that libraries keep under HOME, when that cannot be written to."""
 
+import functools
 import os
 import tempfile
 from contextlib import suppress
 
-# Numba and Triton raise an error there. matplotlib warns, and lists every font again in each process.
-_VARIABLES = ("NUMBA_CACHE_DIR", "TRITON_CACHE_DIR", "MPLCONFIGDIR")
+# Triton raises an error there. matplotlib warns, and lists every font again in each process.
+_VARIABLES = ("TRITON_CACHE_DIR", "MPLCONFIGDIR")
 
 
 def can_write(path: str) -> bool:
@@ -26,6 +27,7 @@ def cache_variables() -> dict[str, str]:
     return {}
 
 
+@functools.cache
 def _private_folder() -> str:
     """These caches hold code, so a folder that another user could have filled is never used."""
     folder = os.path.join(tempfile.gettempdir(), f"rayolo-cache-{os.getuid()}")
