@@ -2,10 +2,13 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
+import tarfile
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
 
@@ -16,7 +19,7 @@ from infra.local_stack import SERVICES, Stack
 from rayolo.config.job import Job
 from rayolo.jobs import api
 from rayolo.jobs.records import record_files
-from rayolo.runtime.storage.roots import locate
+from rayolo.runtime.storage.roots import home, locate
 from rayolo.schedule.api import add_schedule, list_schedules, remove_schedule
 from rayolo.schedule.server import serve_once
 
@@ -31,19 +34,10 @@ def drill(tmp_path_factory):
     """The tests play the schedule server, round by round."""
     services = [service for service in SERVICES if service != "scheduler"]
     with variables(MLFLOW_TRACKING_TOKEN=PLANTED), Stack(services=services) as stack, variables(**stack.environment):
-        forget_ray_token()
         drill = Drill(stack, tmp_path_factory.mktemp("drill"), epochs=6, checkpoint_seconds=0.3)
         drill.upload_dataset()
         yield drill
         drill.end_commands()
-    forget_ray_token()
-
-
-def forget_ray_token():
-    """Ray keeps the first token that a process reads."""
-    from ray._raylet import AuthenticationTokenLoader
-
-    AuthenticationTokenLoader.instance().reset_cache()
 
 
 @pytest.fixture(scope="module")
@@ -110,6 +104,27 @@ def test_missed_times_make_one_pass_which_outlives_its_driver(drill):
     assert later < list_schedules()[0].next_time <= later + timedelta(days=1)
     assert list(record_files()) == []
     remove_schedule("early")
+
+
+def test_a_job_and_a_schedule_that_the_first_release_stored_are_started_with_todays_code(drill):
+    """The sample is that release's own `submit`, killed, and `schedule add`. Their source is not in this bucket."""
+    with tarfile.open(Path(__file__).with_name("jobs-0.1.0.tar.xz")) as sample:
+        for member in sample:
+            data = sample.extractfile(member).read()
+            if member.name.endswith(".json"):  # The only change: MLflow has another port in each stack.
+                data = re.sub(rb"http://127.0.0.1:\d+", os.environ["MLFLOW_TRACKING_URI"].encode(), data)
+            (home() / member.name).write(data)
+    due = list_schedules()[0].next_time
+
+    def ended():
+        assert not serve_once(due)
+        return not list(record_files()) and list_schedules()[0].last
+
+    last = wait_for(ended, "both to end", 0.5)
+    (again,) = (api.follow_job(job.id, len) for job in api.list_jobs() if job.name == "released")
+    assert again.id.endswith("-try2") and again.exit_code == 2 and "s3://rayolo/shapes" in again.detail
+    assert last.job_id == f"nightly-{due:%Y%m%d-%H%M%S}-pass" and "s3://rayolo/shapes" in last.reason
+    remove_schedule("nightly")
 
 
 def test_the_server_tells_the_webhook_of_a_pass_that_could_not_start(drill, webhook, tmp_path):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+import rayolo
 from rayolo.cli.options import SetOption
 from rayolo.cli.output import JsonFlag, emit, table
 
@@ -28,17 +29,15 @@ def submit(
     as_json: JsonFlag = False,
 ) -> None:
     """Run a job on the Ray cluster at RAY_ADDRESS, follow its log, and exit with its result."""
-    from rayolo.config.loading import load_job
-    from rayolo.jobs import api
     from rayolo.jobs.states import without_result
     from rayolo.runtime.progress import say
 
-    job_id = api.submit(load_job(job, overrides or []), retrain=retrain)
+    job_id = rayolo.submit(rayolo.load_job(job, overrides or []), retrain=retrain)
     if detach:
         emit(as_json, {"job_id": job_id}, job_id)
         return
     say(f"Submitted {job_id}. Ctrl-C leaves it running; `rayolo jobs stop {job_id}` stops it.")
-    state = api.follow_job(job_id, lambda text: sys.stderr.write(without_result(text)))
+    state = rayolo.follow_job(job_id, lambda text: sys.stderr.write(without_result(text)))
     emit(as_json, {**(state.result or {}), "job_id": job_id, "status": state.status}, *_describe(state))
     if state.status == "died":
         say("A schedule server will start it again. With none, submit it again and it resumes.")
@@ -49,9 +48,7 @@ def submit(
 @jobs.command("list")
 def list_(as_json: JsonFlag = False) -> None:
     """The jobs since the cluster started."""
-    from rayolo.jobs.api import list_jobs
-
-    states = list_jobs()
+    states = rayolo.list_jobs()
     rows = [(state.id, state.command, state.status, (state.started or "")[:16].replace("T", " ")) for state in states]
     text = table(("job", "command", "status", "started (UTC)"), rows) if rows else "No jobs."
     emit(as_json, {"jobs": [asdict(state) for state in states]}, text)
@@ -60,9 +57,7 @@ def list_(as_json: JsonFlag = False) -> None:
 @jobs.command()
 def status(job_id: JobId, as_json: JsonFlag = False) -> None:
     """A job's status, with its result, its progress, its error or what it waits for."""
-    from rayolo.jobs.api import job_status
-
-    state = job_status(job_id)
+    state = rayolo.job_status(job_id)
     emit(as_json, asdict(state), *_describe(state))
 
 
@@ -72,20 +67,16 @@ def logs(
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Keep printing until the job ends.")] = False,
 ) -> None:
     """A job's log."""
-    from rayolo.jobs.api import follow_job, job_logs
-
     if follow:
-        follow_job(job_id, lambda text: print(text, end="", flush=True))
+        rayolo.follow_job(job_id, lambda text: print(text, end="", flush=True))
     else:
-        sys.stdout.write(job_logs(job_id))
+        sys.stdout.write(rayolo.job_logs(job_id))
 
 
 @jobs.command()
 def stop(job_id: JobId, as_json: JsonFlag = False) -> None:
     """Stop a job after a last checkpoint. Submitting it again resumes it."""
-    from rayolo.jobs.api import stop_job
-
-    state = stop_job(job_id)
+    state = rayolo.stop_job(job_id)
     emit(as_json, asdict(state), *_describe(state))
 
 

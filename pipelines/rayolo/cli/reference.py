@@ -1,14 +1,9 @@
 """Writes docs/reference.md from the commands and the job's keys: `make reference`."""
 
-import ast
-import inspect
-import textwrap
 from collections.abc import Iterator
-from itertools import pairwise
 from typing import Any
 
 import typer.main
-from pydantic import BaseModel
 
 from rayolo.cli.app import app
 from rayolo.config.job import Job
@@ -32,10 +27,11 @@ Progress goes to stderr, and results to stdout. A mistake in the input exits wit
 def reference() -> str:
     lines = [INTRODUCTION, "## Commands\n", *_commands(typer.main.get_command(app), "rayolo")]
     lines += ["## Job keys\n", "| key | default | meaning |", "|---|---|---|"]
+    sections = Job.model_json_schema()["$defs"]
     for name, field in Job.model_fields.items():
-        if hasattr(field.default, "__dict__") and not field.is_required():
-            meanings = _meanings(type(field.default))
-            lines += [_key(f"{name}.{key}", value, meanings[key]) for key, value in vars(field.default).items()]
+        if section := sections.get(type(field.default).__name__):
+            for key, value in vars(field.default).items():
+                lines.append(_key(f"{name}.{key}", value, section["properties"][key].get("description", "")))
         else:
             lines.append(_key(name, "required" if field.is_required() else field.default, field.description or ""))
     return "\n".join(lines)
@@ -48,17 +44,6 @@ def _commands(command: Any, path: str) -> Iterator[str]:
         return
     context = command.context_class(command, info_name=path, terminal_width=110, max_content_width=110)
     yield f"### {path}\n\n```\n{command.get_help(context)}\n```\n"
-
-
-def _meanings(section: type) -> dict[str, str]:
-    if issubclass(section, BaseModel):
-        return {name: field.description or "" for name, field in section.model_fields.items()}
-    body = ast.parse(textwrap.dedent(inspect.getsource(section))).body[0].body  # type: ignore[attr-defined]
-    return {
-        ast.unparse(field.target): ast.literal_eval(text.value)
-        for field, text in pairwise(body)
-        if isinstance(field, ast.AnnAssign) and isinstance(text, ast.Expr)
-    }
 
 
 def _key(name: str, default: object, meaning: str) -> str:

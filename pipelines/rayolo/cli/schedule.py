@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 
 import typer
 
+import rayolo
 from rayolo.cli.options import SetOption
 from rayolo.cli.output import JsonFlag, emit, table
 
@@ -29,19 +30,14 @@ def add(
     as_json: JsonFlag = False,
 ) -> None:
     """Make a retraining pass at each cron time."""
-    from rayolo.config.loading import load_job
-    from rayolo.schedule.api import add_schedule
-
-    schedule = add_schedule(load_job(job, overrides or []), cron, timezone, replace=replace)
+    schedule = rayolo.add_schedule(rayolo.load_job(job, overrides or []), cron, timezone, replace=replace)
     emit(as_json, _document(schedule), f"Scheduled {schedule.name}. Its next pass is at {_next(schedule)}.")
 
 
 @schedules.command("list")
 def list_(as_json: JsonFlag = False) -> None:
     """Each schedule's next time and last outcome."""
-    from rayolo.schedule.api import list_schedules
-
-    found = list_schedules()
+    found = rayolo.list_schedules()
     rows = [
         (s.name, s.cron, _next(s), f"{s.last.outcome}: {s.last.reason}" if s.last else "none yet", s.running or "")
         for s in found
@@ -53,9 +49,7 @@ def list_(as_json: JsonFlag = False) -> None:
 @schedules.command()
 def remove(name: Annotated[str, typer.Argument(help="The model's name.")], as_json: JsonFlag = False) -> None:
     """Start no more passes. One that is under way runs to its end."""
-    from rayolo.schedule.api import remove_schedule
-
-    remove_schedule(name)
+    rayolo.remove_schedule(name)
     emit(as_json, {"removed": name}, f"Removed the schedule of {name}.")
 
 

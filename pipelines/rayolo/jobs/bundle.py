@@ -3,10 +3,10 @@
 import io
 import zipfile
 from collections.abc import Mapping
-from importlib.util import find_spec
-from pathlib import Path
+from contextlib import suppress
 
-PACKAGES = ("rayolo", "yolo_core")
+from rayolo.runtime.code_version import source_files
+
 JOB_FILE = "job.yaml"
 WEIGHTS_FOLDER = "weights"
 MAX_WEIGHTS_BYTES = 90 * 2**20  # Ray's job server takes no request above 100 MiB.
@@ -14,15 +14,17 @@ MAX_WEIGHTS_BYTES = 90 * 2**20  # Ray's job server takes no request above 100 Mi
 
 def bundle(files: Mapping[str, bytes]) -> bytes:
     """The installed packages, and `files` beside them. Only code travels: the nodes have the libraries."""
-    contents = dict(files)
-    for package in PACKAGES:
-        spec = find_spec(package)
-        assert spec is not None and spec.origin is not None, f"{package} is part of rayolo"
-        folder = Path(spec.origin).parent
-        contents |= {path.relative_to(folder.parent).as_posix(): path.read_bytes() for path in folder.rglob("*.py")}
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w") as zipped:
-        for name, data in sorted(contents.items()):
+        for name, data in sorted({**files, **source_files()}.items()):
             # Stamped with no date, the same files make the same zip, which Ray then uploads only once.
             zipped.writestr(zipfile.ZipInfo(name), data)
     return archive.getvalue()
+
+
+def runnable(stored: bytes) -> bytes:
+    """A stored bundle, with today's code if its own is from before the service was `rayolo`. That code needed Numba."""
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(io.BytesIO(stored)) as zipped:  # Ray reports a damaged one.
+        if "rayolo/jobs/driver.py" not in zipped.namelist():
+            return bundle({name: zipped.read(name) for name in zipped.namelist() if not name.endswith(".py")})
+    return stored

@@ -1,47 +1,36 @@
 """What would make a job fail late, or leave its results where nobody finds them."""
 
-import json
 import os
 import secrets
 import socket
 import tempfile
-import time
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass
 from importlib import metadata
-from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
+import msgspec
 from packaging.requirements import Requirement
 
 from rayolo.config.job import Job
 from rayolo.jobs.bundle import bundle
+from rayolo.jobs.connection import Connection
 from rayolo.jobs.probe import QUESTION_FILE, Facts, Question, is_server
-from rayolo.jobs.states import last_result
 from rayolo.runtime.progress import say
 from rayolo.runtime.storage.roots import home, locate, writable_home
 from rayolo.runtime.tracking_uri import public_address, tracking_uri
 from yolo_core.errors import InputError, RunError
 
-if TYPE_CHECKING:
-    from rayolo.jobs.connection import Connection
-
 HOME, TRACKING = "RAYOLO_HOME", "MLFLOW_TRACKING_URI"
 PROBE_SECONDS = 180
 # Trainers exchange tensors and Arrow blocks, and their results must not depend on which node ran them.
 SAME_ON_EVERY_NODE = ("torch", "pyarrow")
-FOR_CPU_TRAINING = ("numba",)
 
 
-@dataclass(frozen=True)
-class Checked:
-    job: Job
-    environment: dict[str, str]
-    """What the job needs beside the nodes' own variables. Anyone with the token can read it."""
+def check(cluster: Connection, job: Job, command: str) -> tuple[Job, dict[str, str]]:
+    """Ask the cluster's nodes, and raise InputError for the first thing that they lack.
 
-
-def check(cluster: "Connection", job: Job, command: str) -> Checked:
-    """Ask the cluster's nodes, and raise InputError for the first thing that they lack."""
+    Returns the job, and the variables that it needs beside the nodes' own. Anyone with the token can read those.
+    """
     requirements = [r for r in map(Requirement, metadata.requires("rayolo") or []) if not r.marker]
     sources = [str(source) for source in map(locate, job.source) if source.is_local]
     for source in sources:
@@ -65,7 +54,7 @@ def check(cluster: "Connection", job: Job, command: str) -> Checked:
         facts = ask(cluster, Question(packages, sources + markers, variables, socket.gethostname(), offered))
 
     job = with_device(job, facts)
-    check_versions(facts, needed_by(job, requirements))
+    check_versions(facts, requirements)
     check_sources(facts, sources)
     check_gpus(facts, job)
     if webhook and webhook not in facts.variables:
@@ -75,30 +64,22 @@ def check(cluster: "Connection", job: Job, command: str) -> Checked:
     if unwritable and HOME in environment:  # It does not matter to a job that uses the cluster's own.
         raise unwritable
     check_tracking(facts)
-    return Checked(job, environment)
+    return job, environment
 
 
-def ask(cluster: "Connection", question: Question) -> Facts:
+def ask(cluster: Connection, question: Question) -> Facts:
     probe = f"rayolo-check-{secrets.token_hex(4)}"
-    cluster.launch(probe, "rayolo.jobs.probe", bundle({QUESTION_FILE: json.dumps(asdict(question)).encode()}), {}, {})
-    deadline = time.monotonic() + PROBE_SECONDS
-    while not (details := cluster.get_job_info(probe)).status.is_terminal():
-        if time.monotonic() > deadline:
-            cluster.stop_job(probe)
-            raise RunError(f"The cluster did not finish a small check in {PROBE_SECONDS} s. {details.message}")
-        time.sleep(0.2)
-    answer = last_result(cluster.get_job_logs(probe))
-    cluster.delete_job(probe)
-    if answer is None:
+    cluster.launch(probe, "rayolo.jobs.probe", bundle({QUESTION_FILE: msgspec.json.encode(question)}), {}, {})
+    if not (state := cluster.wait(probe, PROBE_SECONDS)).ended:
+        cluster.stop(probe)
+        raise RunError(f"The cluster did not finish a small check in {PROBE_SECONDS} s. {state.detail}")
+    cluster.delete(probe)
+    if state.result is None:
         raise InputError(
-            f"The cluster (Ray {cluster._server_ray_version}) cannot run rayolo, which needs `python` on its nodes to "
-            f"be 3.11 or newer, with the libraries of infra/Dockerfile. {details.message}"
+            f"The cluster (Ray {cluster.ray_version}) cannot run rayolo, which needs `python` on its nodes to "
+            f"be 3.11 or newer, with the libraries of infra/Dockerfile. {state.detail}"
         )
-    return Facts.parse(answer)
-
-
-def needed_by(job: Job, requirements: list[Requirement]) -> list[Requirement]:
-    return [each for each in requirements if not (job.resources.gpu and each.name in FOR_CPU_TRAINING)]
+    return msgspec.convert(state.result, Facts)
 
 
 def check_versions(facts: Facts, requirements: list[Requirement]) -> None:

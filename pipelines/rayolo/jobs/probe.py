@@ -8,12 +8,13 @@ import logging
 import os
 import platform
 import socket
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from importlib import metadata
 from pathlib import Path
-from typing import Any
 
 from rayolo.jobs.states import result_line
+from rayolo.runtime.defaults import set_defaults
 from yolo_core.errors import InputError, RunError
 
 QUESTION_FILE = "question.json"
@@ -62,10 +63,6 @@ class Facts:
     def all_on(self, host: str) -> bool:
         return self.one_host and self.nodes[0].host == host
 
-    @classmethod
-    def parse(cls, answer: dict[str, Any]) -> "Facts":
-        return cls(**{**answer, "nodes": [Node(**node) for node in answer["nodes"]]})
-
 
 def is_server(tracking_uri: str) -> bool:
     """Whether an MLflow store is reached over the network, and so can serve several machines."""
@@ -77,8 +74,8 @@ def is_server(tracking_uri: str) -> bool:
 def describe_node(question: Question) -> Node:
     versions = {}
     for package in question.packages:
-        if found := next(iter(metadata.distributions(name=package)), None):
-            versions[package] = found.version
+        with suppress(metadata.PackageNotFoundError):
+            versions[package] = metadata.version(package)
     paths = [path for path in question.paths if os.path.exists(path)]
     return Node(socket.gethostname(), platform.python_version(), versions, paths)
 
@@ -134,4 +131,5 @@ def with_tracking(facts: Facts, given_uri: str) -> Facts:
 
 
 if __name__ == "__main__":
+    set_defaults()
     print(result_line(asdict(gather(Question(**json.loads(Path(QUESTION_FILE).read_text()))))))

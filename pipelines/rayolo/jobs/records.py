@@ -2,15 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from rayolo.jobs.connection import Connection
 from rayolo.jobs.states import COMMAND_KEY, NAME_KEY, JobState
 from rayolo.runtime.storage.documents import decode_document, encode_document
 from rayolo.runtime.storage.location import Location
 from rayolo.runtime.storage.roots import home
-
-if TYPE_CHECKING:
-    from rayolo.jobs.connection import Connection
 
 KIND, VERSION = "job-record", 2
 RECORD_FILE = "record.json"
@@ -50,7 +48,7 @@ class Record:
         fields: dict[str, Any] = decode_document(data, name, KIND, VERSION)
         return cls(**{**fields, "ending": fields["ending"] and JobState(**fields["ending"])})
 
-    def launch(self, cluster: "Connection", bundle: bytes) -> None:
+    def launch(self, cluster: Connection, bundle: bytes) -> None:
         metadata = {NAME_KEY: self.name, COMMAND_KEY: self.command}
         cluster.launch(self.attempt_id, "rayolo.jobs.driver", bundle, self.environment, metadata)
 

@@ -2,11 +2,12 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
+from rayolo.jobs.bundle import runnable
 from rayolo.jobs.checks import HOME
+from rayolo.jobs.connection import Connection
 from rayolo.jobs.records import Record
-from rayolo.jobs.states import JobState, state_of
+from rayolo.jobs.states import JobState
 from rayolo.registry.tracking.health import reach
 from rayolo.registry.tracking.store import CHECK_SECONDS
 from rayolo.runtime.outages import OUTAGE_EXIT_CODE
@@ -16,25 +17,18 @@ from rayolo.runtime.storage.roots import home
 from rayolo.runtime.tracking_uri import VARIABLE, tracking_uri
 from yolo_core.errors import InputError
 
-if TYPE_CHECKING:
-    from rayolo.jobs.connection import Connection
-
 MAX_STALLED_ATTEMPTS = 5  # A driver that runs out of memory would otherwise die for ever.
 
 
-def tend(cluster: "Connection", file: Location) -> Record:
+def tend(cluster: Connection, file: Location) -> Record:
     """Bring one record up to date with Ray, and launch its next attempt if its driver has died."""
     data, version = file.read_versioned()
     record = Record.decode(data, str(file))
     if record.ending:
         return record
-    details = cluster.find(record.attempt_id)
-    if details and not details.status.is_terminal():
+    lost = JobState(record.attempt_id, record.name, record.command, "died", detail="The cluster lost the job.")
+    if not (state := cluster.find(record.attempt_id) or lost).ended:
         return record
-    if details:
-        state = state_of(details, cluster.get_job_logs(record.attempt_id))
-    else:
-        state = JobState(record.attempt_id, record.name, record.command, "died", detail="The cluster lost the job.")
     if state.exit_code == OUTAGE_EXIT_CODE:
         # Raises while MLflow is away, which would use up the attempts in minutes. The job may have other credentials.
         with suppress(InputError):
@@ -47,7 +41,7 @@ def tend(cluster: "Connection", file: Location) -> Record:
     updated = replace(record, attempt=record.attempt + 1, checkpoint=checkpoint, stalled=stalled)
     if HOME in record.environment:  # The home that holds the record, which may have moved since the job began.
         updated = replace(updated, environment=record.environment | {HOME: str(home())})
-    bundle = record.bundle_file.read()
+    bundle = runnable(record.bundle_file.read())
     # The driver may have recorded its end meanwhile, or another server may have got here first.
     if not file.write_if(updated.encode(), version):
         return record
@@ -62,8 +56,3 @@ def _checkpoint_since(file: Location, name: str) -> str | None:
     runs = (home() / f"runs/{name}").list()
     saved = [(each.modified, each.path) for each in runs if "/checkpoints/step-" in each.path]
     return max(saved)[1] if saved and max(saved)[0] >= began else None
-
-
-def forget(record: Record) -> None:
-    record.bundle_file.delete()
-    record.file.delete()

@@ -3,12 +3,9 @@
 import json
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any, Literal, cast
+from typing import Any, Literal
 
 from rayolo.runtime.outages import OUTAGE_EXIT_CODE
-
-if TYPE_CHECKING:
-    from ray.job_submission import JobDetails
 
 Status = Literal["pending", "running", "succeeded", "failed", "stopped", "died"]
 
@@ -36,24 +33,19 @@ class JobState:
         return self.status not in ("pending", "running")
 
 
-def state_of(details: "JobDetails", log: str = "") -> JobState:
-    """With the job's log, the state also has its result, and its last words if it is running or has failed."""
-    status = cast(Status, details.status.value.lower())
-    if status == "failed" and details.driver_exit_code not in _OWN_EXIT_CODES:
+def state_of(details: dict[str, Any], log: str = "") -> JobState:
+    """From the REST API's `details`. With the log, it also has the result, or a running or failed job's last words."""
+    status, code, metadata = details["status"].lower(), details.get("driver_exit_code"), details["metadata"] or {}
+    if status == "failed" and code not in _OWN_EXIT_CODES:
         status = "died"
-    result = last_result(log)
     lines = [line.strip() for line in without_result(log).splitlines() if line.strip()]
-    by_outage = status == "died" and details.driver_exit_code == OUTAGE_EXIT_CODE
-    if status in ("pending", "died") and not by_outage:
-        detail = (details.message or "").partition(", last available logs")[0].strip()
+    if status in ("pending", "died") and code != OUTAGE_EXIT_CODE:
+        detail = (details["message"] or "").partition(", last available logs")[0].strip()
     else:
         detail = lines[-1] if lines and status in ("running", "failed", "died") else ""
-    started = datetime.fromtimestamp(details.start_time // 1000, UTC).isoformat() if details.start_time else None
-    metadata = details.metadata or {}
-    job_id = details.submission_id or ""
-    return JobState(
-        job_id, metadata[NAME_KEY], metadata[COMMAND_KEY], status, started, details.driver_exit_code, detail, result
-    )
+    started = datetime.fromtimestamp(details["start_time"] // 1000, UTC).isoformat() if details["start_time"] else None
+    name, command = metadata.get(NAME_KEY, ""), metadata.get(COMMAND_KEY, "")
+    return JobState(details["submission_id"], name, command, status, started, code, detail, _last_result(log))
 
 
 def result_line(result: dict[str, Any]) -> str:
@@ -65,7 +57,7 @@ def without_result(log: str) -> str:
     return "".join(line for line in log.splitlines(keepends=True) if not line.startswith(RESULT_PREFIX))
 
 
-def last_result(log: str) -> dict[str, Any] | None:
+def _last_result(log: str) -> dict[str, Any] | None:
     _, found, rest = log.rpartition(f"\n{RESULT_PREFIX}")
     try:
         return dict(json.loads(rest.partition("\n")[0])) if found else None

@@ -5,24 +5,30 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from rayolo.config.job import Job
+from rayolo.jobs.checks import check
+from rayolo.jobs.connection import ClusterUnreachable, Connection, cluster_address
+from rayolo.jobs.weights import local_weights, portable_settings, with_stored_weights
 from rayolo.runtime.progress import say
 from rayolo.runtime.storage.documents import DamagedDocument
 from rayolo.runtime.storage.roots import home
 from rayolo.schedule.store import Schedule, read_schedule, schedule_file, schedule_files, server_is_alive
-from rayolo.schedule.times import check_fields, has_seconds, next_time
+from rayolo.schedule.times import EXAMPLE, has_seconds, next_time
 from yolo_core.errors import InputError
 
 
 def add_schedule(job: Job, cron: str, timezone: str = "UTC", *, replace: bool = False) -> Schedule:
-    """Store a copy of the job, and of its weights if they are local, to be retrained at the cron times."""
-    # These import Ray, which listing and removing do without.
-    from rayolo.jobs.api import portable_settings
-    from rayolo.jobs.checks import check
-    from rayolo.jobs.connection import ClusterUnreachable, Connection, cluster_address
-    from rayolo.jobs.weights import local_weights, with_stored_weights
+    """Have the schedule server make a retraining pass at each cron time, and return the stored schedule.
 
+    Args:
+        job: What to retrain. A copy is stored, with its weights if they are local. If RAY_ADDRESS is set, the job is
+            first checked against that cluster.
+        cron: Minute, hour, day, month and weekday, such as "0 3 * * *".
+        timezone: The zone of those times, such as "Europe/Berlin".
+        replace: Change the schedule that the job's name already has. Without it, that is an error.
+    """
     now, file = datetime.now(UTC), schedule_file(job.name)
-    check_fields(cron)
+    if has_seconds(cron):
+        raise InputError(f"{cron!r} has six fields, and a cron expression has five. {EXAMPLE}")
     next_time(cron, timezone, now)
     weights = local_weights(job)
     if cluster_address():
@@ -46,7 +52,7 @@ def add_schedule(job: Job, cron: str, timezone: str = "UTC", *, replace: bool = 
 
 
 def list_schedules() -> list[Schedule]:
-    """A damaged one is named on stderr and left out."""
+    """The schedules in RAYOLO_HOME, by name. A damaged one is named on stderr and left out."""
     schedules = []
     for file in schedule_files():
         try:
@@ -67,7 +73,11 @@ def list_schedules() -> list[Schedule]:
 
 
 def remove_schedule(name: str) -> None:
-    """A pass that is under way runs to its end."""
+    """Start no more passes for a model. A pass that is under way runs to its end.
+
+    Args:
+        name: The model's name, which is also its schedule's.
+    """
     file = schedule_file(name)
     if not file.exists():
         raise InputError(f"There is no schedule for {name} in {home()}. See `rayolo schedule list`.")

@@ -18,22 +18,15 @@ from rayolo.config.job import Job
 from rayolo.jobs.api import submit
 from rayolo.jobs.connection import ClusterUnreachable, Connection
 from rayolo.jobs.records import Record, record_files
-from rayolo.jobs.revival import forget, tend
-from rayolo.jobs.states import JobState, state_of
+from rayolo.jobs.revival import tend
+from rayolo.jobs.states import JobState
 from rayolo.retrain.outcomes import Outcome, announce, webhook_url
 from rayolo.runtime.progress import say
 from rayolo.runtime.redaction import redact
 from rayolo.runtime.storage.location import Location, StorageUnavailable
 from rayolo.runtime.storage.roots import home
-from rayolo.schedule.store import (
-    SERVER_SILENCE,
-    Pass,
-    Schedule,
-    note_server_alive,
-    note_server_gone,
-    read_schedule,
-    schedule_files,
-)
+from rayolo.schedule import store
+from rayolo.schedule.store import Pass, Schedule, read_schedule, schedule_files
 from yolo_core.errors import InputError, RunError
 
 SECONDS_BETWEEN_ROUNDS = 10
@@ -44,7 +37,7 @@ def serve() -> None:
     with suppress(ClusterUnreachable):
         Connection()  # A missing address or a wrong token will not mend itself.
     with suppress(StorageUnavailable):  # The rounds report it.
-        note_server_alive()
+        store.note_server_alive()
     say(f"Serving the schedules and jobs in {home()}.")
     threading.Thread(target=_show_life, daemon=True).start()
     said: set[str] = set()
@@ -57,7 +50,7 @@ def serve() -> None:
             time.sleep(SECONDS_BETWEEN_ROUNDS)
     finally:
         with suppress(StorageUnavailable):
-            note_server_gone()
+            store.note_server_gone()
 
 
 def serve_once(now: datetime) -> set[str]:
@@ -79,7 +72,8 @@ def serve_once(now: datetime) -> set[str]:
                 _serve_schedule(cluster, file, records, now)
         for record in records.values():
             if record and record.ending and record.id not in awaited:
-                forget(record)
+                record.bundle_file.delete()
+                record.file.delete()
     return problems
 
 
@@ -93,11 +87,9 @@ def _serve_schedule(cluster: Connection, file: Location, records: dict[str, Reco
     if schedule.running in records:
         record = records[schedule.running]
         ending = record.ending if record else None
-        if ending and ending.status == "failed" and (details := cluster.find(ending.id)):
-            ending = state_of(details, cluster.get_job_logs(ending.id))  # The reason is in the log.
-    elif details := cluster.find(schedule.running):
-        ending = state_of(details, cluster.get_job_logs(schedule.running))
-    else:  # The cluster was lost before the job's driver had left its record.
+        if ending and ending.status == "failed":
+            ending = cluster.find(ending.id) or ending  # The reason is in the log.
+    elif not (ending := cluster.find(schedule.running)):  # The cluster was lost before the driver had left its record.
         _start(schedule, schedule.running, now).write_if(version)
         return
     if ending and ending.ended:
@@ -131,9 +123,9 @@ def _end(schedule: Schedule, state: JobState, now: datetime) -> Schedule:
 def _show_life() -> None:
     """On a thread of its own, since a round can spend minutes waiting for a busy cluster."""
     while True:
-        time.sleep(SERVER_SILENCE.total_seconds() / 4)
+        time.sleep(store.SERVER_SILENCE.total_seconds() / 4)
         with suppress(InputError, RunError, OSError):  # The rounds report storage that is away.
-            note_server_alive()
+            store.note_server_alive()
 
 
 @contextmanager

@@ -8,17 +8,12 @@ from cronsim import CronSim, CronSimError
 from yolo_core.errors import InputError
 
 MAX_CRON_LENGTH = 500
-_EXAMPLE = 'Give minute, hour, day, month and weekday in quotes, such as "0 3 * * *" for 03:00 every day.'
+EXAMPLE = 'Give minute, hour, day, month and weekday in quotes, such as "0 3 * * *" for 03:00 every day.'
 
 
 def has_seconds(cron: str) -> bool:
-    return len(cron.split()) == 6
-
-
-def check_fields(cron: str) -> None:
     """A sixth field is the year to some programs and the second to cronsim, for which "0 3 * * * *" is hourly."""
-    if has_seconds(cron):
-        raise InputError(f"{cron!r} has six fields, and a cron expression has five. {_EXAMPLE}")
+    return len(cron.split()) == 6
 
 
 def next_time(cron: str, timezone: str, after: datetime) -> datetime:
@@ -34,6 +29,6 @@ def next_time(cron: str, timezone: str, after: datetime) -> datetime:
         times = (time.astimezone(UTC) for time in CronSim(cron, after.astimezone(zone)))
         return next(time for time in times if time > after)
     except CronSimError as error:
-        raise InputError(f"{cron!r} is not a cron expression: {str(error).lower()}. {_EXAMPLE}") from error
+        raise InputError(f"{cron!r} is not a cron expression: {str(error).lower()}. {EXAMPLE}") from error
     except StopIteration:
         raise InputError(f"The cron expression {cron!r} matches no date.") from None

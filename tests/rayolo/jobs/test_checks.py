@@ -10,7 +10,7 @@ from packaging.requirements import Requirement
 
 from rayolo.config.job import Job
 from rayolo.jobs.capacity import most_gpus, most_gpus_launched
-from rayolo.jobs.checks import check_gpus, check_sources, check_versions, job_environment, needed_by, with_device
+from rayolo.jobs.checks import check_gpus, check_sources, check_versions, job_environment, with_device
 from rayolo.jobs.probe import Facts, Node
 from yolo_core.errors import InputError
 
@@ -101,12 +101,6 @@ def test_missing_old_and_unequal_libraries_are_named():
         check_versions(BARE, [Requirement(text) for text in ("torch>=2.11", "ray>=2.62", "cronsim")])
     with pytest.raises(InputError, match=r"differ in torch: 2\.14\.1 on head and 2\.12\.0 on worker"):
         check_versions(replace(BARE, nodes=[HEAD, replace(WORKER, packages={**PACKAGES, "torch": "2.12.0"})]), [])
-
-
-def test_only_a_job_on_cpus_needs_numba():
-    torch, numba = Requirement("torch"), Requirement("numba")
-    assert needed_by(job(), [torch, numba]) == [torch, numba]
-    assert needed_by(job(resources={"gpu": True}), [torch, numba]) == [torch]
 
 
 @pytest.mark.parametrize(("settings", "gpus"), [({"workers": 9}, 8), ({"resources": {"gpu": True}}, 0)])

@@ -7,11 +7,10 @@ import subprocess
 import sys
 
 import pytest
-from ray.job_submission import JobDetails, JobStatus, JobType
 
 from rayolo.jobs.records import RECORD_FILE, Record
 from rayolo.jobs.revival import tend
-from rayolo.jobs.states import COMMAND_KEY, NAME_KEY
+from rayolo.jobs.states import state_of
 from rayolo.runtime.storage.roots import locate
 from yolo_core.errors import RunError
 
@@ -21,17 +20,8 @@ class Cluster:
         self.exit_code, self.launched = exit_code, []
 
     def find(self, job_id):
-        return JobDetails(
-            type=JobType.SUBMISSION,
-            submission_id=job_id,
-            status=JobStatus.FAILED,
-            entrypoint="",
-            driver_exit_code=self.exit_code,
-            metadata={NAME_KEY: "cells", COMMAND_KEY: "train"},
-        )
-
-    def get_job_logs(self, job_id):
-        return "Error: S3 is away.\n"
+        ending = {"status": "FAILED", "driver_exit_code": self.exit_code, "message": None}
+        return state_of({"submission_id": job_id, "start_time": None, "metadata": {}, **ending}, "Error: S3 is away.")
 
     def launch(self, job_id, *_):
         self.launched.append(job_id)
