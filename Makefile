@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Python would take any folder named rayolo in the working directory, such as this clone, before an editable install.
+ON_PATH = echo '$(CURDIR)/pipelines' > "$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')/rayolo.pth"
 
 .PHONY: demo test lint reference
 
@@ -23,10 +25,12 @@ $(BIN)/python:
 
 .venv/installed: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .
+	$(ON_PATH)
 	touch $@
 
 # OpenCV 4 has the independent Darknet reader that OpenCV 5 dropped, so one test needs it apart.
 .venv/installed-for-tests: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[dev,onnx,server]'
+	$(ON_PATH)
 	$(BIN)/python -m pip install --quiet --no-deps --upgrade --target .venv/opencv4 'opencv-python-headless<5'
 	touch $@ .venv/installed
