@@ -31,16 +31,17 @@ def ingest(
     from rayolo.config.loading import load_section
     from rayolo.ingest import api
 
-    snapshot = api.ingest(sources, load_section(DataSettings, "data", overrides or []))
-    folder, report = snapshot.store_report(), snapshot.report
-    details = report.document()
+    snapshot = api.ingest(sources, load_section(DataSettings, "data", overrides))
+    folder, report = snapshot.folder, snapshot.report
+    for name, data in snapshot.report_files().items():
+        (folder / name).write(data)
     document = {
         "snapshot": snapshot.id,
         "classes": snapshot.classes,
         "splits": snapshot.splits,
-        "problems": details["problems"],
+        "problems": report.document()["problems"],
         "problem_counts": report.counts,
-        "details": details["splits"],
+        "details": report.splits,
         "report": str(folder),
     }
     ending = f"\nSnapshot {snapshot.id}\nFull report: {folder / 'report.txt'}\nSamples: {folder / 'samples.jpg'}"
@@ -52,17 +53,12 @@ def list_all(as_json: JsonFlag = False) -> None:
     """List the snapshots, oldest first."""
     from rayolo.datasets.gc import list_snapshots
 
-    found = [(snapshot, snapshot.report.sources) for snapshot in list_snapshots()]
-    documents = [
-        {"snapshot": s.id, "created": s.created, "classes": s.classes, "splits": s.splits, "sources": sources}
-        for s, sources in found
-    ]
-    lines = [
-        f"{s.id}  {s.created[:19]}Z  {len(s.classes)} classes  "
-        + ", ".join(f"{name} {counts['images']:,}" for name, counts in s.splits.items())
-        + f"  {' '.join(sources)}"
-        for s, sources in found
-    ]
+    documents, lines = [], []
+    for each in list_snapshots():
+        sources, facts = each.report.sources, {key: getattr(each, key) for key in ("created", "classes", "splits")}
+        splits = ", ".join(f"{name} {counts['images']:,}" for name, counts in each.splits.items())
+        documents.append({"snapshot": each.id, **facts, "sources": sources})
+        lines.append(f"{each.id}  {each.created[:19]}Z  {len(each.classes)} classes  {splits}  {' '.join(sources)}")
     emit(as_json, {"snapshots": documents}, *(lines or ["There are no snapshots."]))
 
 

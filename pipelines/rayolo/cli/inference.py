@@ -1,7 +1,7 @@
 """`rayolo predict` and `rayolo pull`."""
 
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -23,8 +23,14 @@ _FORMATS_HELP = "; ".join(f"{name}: {format.summary}" for name, format in FORMAT
 _PROBLEMS_SHOWN = 10
 
 
+def passed_on(context: typer.Context) -> dict[str, Any]:
+    """A command's arguments for the function behind it, which takes them under the same names."""
+    return {name: value for name, value in context.params.items() if name not in ("as_json", "overrides")}
+
+
 @app.command()
 def predict(
+    context: typer.Context,
     model: Model,
     inputs: Annotated[list[str], typer.Argument(help="Images, videos, folders or s3:// prefixes.")],
     output: Annotated[str | None, typer.Option(help="A folder for the predictions and annotated copies.")] = None,
@@ -43,21 +49,7 @@ def predict(
     """Find objects in images and videos."""
     from rayolo.predict import api
 
-    result = api.predict(
-        model,
-        inputs,
-        output,
-        format=format,
-        pictures=pictures,
-        confidence=confidence,
-        iou=iou,
-        max_detections=max_detections,
-        image_size=image_size,
-        square=square,
-        fast=fast,
-        every=every,
-        workers=workers,
-    )
+    result = api.predict(**passed_on(context))
     problems = result.problems
     if as_json:
         summary = {"model": result.model, "images": result.images, "counts": result.counts, "file": result.file}

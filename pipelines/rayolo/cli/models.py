@@ -1,10 +1,12 @@
 """`rayolo evaluate` and `rayolo models`."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from rayolo.cli.inference import Model, passed_on
 from rayolo.cli.options import SetOption
 from rayolo.cli.output import JsonFlag, emit, table
 
@@ -23,9 +25,8 @@ app.add_typer(models, name="models")
 
 @app.command()
 def evaluate(
-    model: Annotated[
-        str, typer.Argument(help="NAME, NAME@alias, NAME/3, a run id, a pulled folder or a weights file.")
-    ],
+    context: typer.Context,
+    model: Model,
     source: Annotated[list[str], typer.Argument(help="A labelled folder or s3:// prefix.")],
     image_size: Annotated[int | None, typer.Option(help="By default, the size that the model was trained at.")] = None,
     split: Annotated[str | None, typer.Option(help="By default val, or all of a source with one split.")] = None,
@@ -42,17 +43,8 @@ def evaluate(
     from rayolo.config.loading import load_section
     from rayolo.evaluate.api import evaluate
 
-    data = load_section(DataSettings, "data", overrides or [])
-    result = evaluate(
-        model,
-        source,
-        image_size=image_size,
-        split=split,
-        square=square,
-        preset=preset,
-        data=data,
-        include_trained=include_trained,
-    )
+    data = load_section(DataSettings, "data", overrides)
+    result = evaluate(**passed_on(context), data=data)
     rows = [(name, scores.boxes, scores.ap, scores.ap50) for name, scores in result.per_class.items()]
     text = [
         table(("class", "boxes", "AP", "AP50"), rows),
@@ -72,15 +64,11 @@ def list_(as_json: JsonFlag = False) -> None:
 
     found = list_models()
     rows = [
-        (
-            each.name,
-            each.versions,
-            *((best.version, _or_dash(best.ap), best.created) if (best := each.champion) else "---"),
-        )
+        (each.name, each.versions, *(getattr(each.champion, key, None) for key in ("version", "ap", "created")))
         for each in found
     ]
-    text = table(("name", "versions", "champion", "AP", "registered"), rows) if found else "No model is registered yet."
-    emit(as_json, {"models": [asdict(each) for each in found]}, text)
+    text = _table(("name", "versions", "champion", "AP", "registered"), rows)
+    emit(as_json, {"models": [asdict(each) for each in found]}, text if found else "No model is registered yet.")
 
 
 @models.command()
@@ -96,7 +84,7 @@ def register(
     from rayolo.config.loading import load_section
     from rayolo.registry.api import register
 
-    settings = load_section(GateSettings, "gate", overrides or [])
+    settings = load_section(GateSettings, "gate", overrides)
     version = register(run_id, name, gate=settings if gate else None)
     emit(as_json, asdict(version), f"Registered {version.model_uri}.", *_verdict_text(version))
 
@@ -132,23 +120,16 @@ def history(
     if "/" in model or "@" in model:
         version = describe_version(model)
         keys = ("aliases", "created", "ap", "ap50", "run_id", "snapshot", "code", "parent")
-        facts = [(key, _or_dash(getattr(version, key))) for key in keys]
+        facts = _table((version.model_uri, ""), [(key, getattr(version, key)) for key in keys])
         settings = table(("setting", "value"), version.settings.items())
-        emit(as_json, asdict(version), table((version.model_uri, ""), facts), "", settings, "", *_verdict_text(version))
+        emit(as_json, asdict(version), facts, "", settings, "", *_verdict_text(version))
         return
     found = model_history(model)
-    versions = [
-        [_or_dash(cell) for cell in (each.version, each.aliases, each.created[:10], each.ap, each.verdict, each.reason)]
-        for each in found.versions
-    ]
-    moves = [(move.time, _or_dash(move.previous), move.version, move.cause) for move in found.moves]
-    emit(
-        as_json,
-        asdict(found),
-        table(("version", "aliases", "registered", "AP", "verdict", "reason"), versions),
-        "",
-        table(("champion changed", "from", "to", "by"), moves) if moves else "It has never had a champion.",
-    )
+    rows = [(v.version, v.aliases, v.created[:10], v.ap, v.verdict, v.reason) for v in found.versions]
+    versions = _table(("version", "aliases", "registered", "AP", "verdict", "reason"), rows)
+    changes = [(move.time, move.previous, move.version, move.cause) for move in found.moves]
+    moves = _table(("champion changed", "from", "to", "by"), changes)
+    emit(as_json, asdict(found), versions, "", moves if found.moves else "It has never had a champion.")
 
 
 def _emit_move(move: "Move", as_json: bool) -> None:
@@ -161,15 +142,13 @@ def _verdict_text(version: "VersionDetails") -> list["RenderableType"]:
         return ["It has not been through the gate."]
     text: list[RenderableType] = [f"{version.gate.outcome.capitalize()}. {version.gate.reason}"]
     for comparison in filter(None, (version.gate.current, version.gate.earlier)):
-        rows = [(row.name, row.boxes, _or_dash(row.champion_ap), row.challenger_ap) for row in comparison.classes]
-        text += [
-            f"\n{comparison.summary}",
-            table(("class", "boxes", f"version {version.gate.champion}", f"version {version.version}"), rows),
-        ]
+        rows = [(row.name, row.boxes, row.champion_ap, row.challenger_ap) for row in comparison.classes]
+        headers = ("class", "boxes", f"version {version.gate.champion}", f"version {version.version}")
+        text += [f"\n{comparison.summary}", _table(headers, rows)]
     return text
 
 
-def _or_dash(value: object) -> object:
-    if isinstance(value, list):
-        value = ", ".join(value) or None
-    return "-" if value is None else value
+def _table(headers: Sequence[str], rows: Iterable[Iterable[object]]) -> "RenderableType":
+    """With lists joined, and a dash for what is missing."""
+    joined = ([", ".join(cell) or None if isinstance(cell, list) else cell for cell in row] for row in rows)
+    return table(headers, (["-" if cell is None else cell for cell in row] for row in joined))

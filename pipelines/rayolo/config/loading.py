@@ -18,11 +18,6 @@ from yolo_core.errors import InputError
 
 Model = TypeVar("Model", bound=BaseModel)
 
-_HOW_TO_GIVE = {
-    "name": "Give --name NAME, or `name:` in the job file.",
-    "source": "Give a SOURCE, or `source:` in the job file.",
-}
-
 
 def load_job(file: str | Path | None = None, overrides: Iterable[str] | None = None, **flags: Any) -> Job:
     """Return the checked job that a file, overrides and flags describe. Each of them beats the one before.
@@ -35,7 +30,7 @@ def load_job(file: str | Path | None = None, overrides: Iterable[str] | None = N
     values = _read(locate(file)) if file is not None else {}
     values = _merged(values, parse_overrides(overrides))
     values = _merged(values, {key: value for key, value in flags.items() if value not in (None, [], ())})
-    return validated(Job, values, f"{file}: " if file is not None else "")
+    return _validated(Job, values, f"{file}: " if file is not None else "")
 
 
 def load_section(model: type[Model], name: str, overrides: Iterable[str] | None) -> Model:
@@ -44,7 +39,7 @@ def load_section(model: type[Model], name: str, overrides: Iterable[str] | None)
     if others := values.keys() - {name}:
         raise InputError(f"--set {min(others)}: this command takes only keys of the {name} section.")
     holder = create_model("Holder", __base__=Section, **{name: (model, model())})  # type: ignore[call-overload]
-    section: Model = getattr(validated(holder, values), name)
+    section: Model = getattr(_validated(holder, values), name)
     return section
 
 
@@ -61,7 +56,7 @@ def parse_overrides(overrides: Iterable[str] | None) -> dict[str, Any]:
     return values
 
 
-def validated(model: type[Model], values: Mapping[str, Any], where: str = "") -> Model:
+def _validated(model: type[Model], values: Mapping[str, Any], where: str = "") -> Model:
     try:
         return model.model_validate(_without_unset(values))
     except ValidationError as error:
@@ -119,7 +114,8 @@ def _key(details: ErrorDetails) -> str:
 def _explain(details: ErrorDetails) -> str:
     key = _key(details)
     if details["type"] == "missing":
-        return f"The job has no {key}. {_HOW_TO_GIVE.get(key, '')}".rstrip()
+        argument = "a SOURCE" if key == "source" else f"--{key} {key.upper()}"
+        return f"The job has no {key}. Give {argument}, or `{key}:` in the job file."
     if details["type"] == "value_error":  # Ours, which begin with the key's name within its section.
         section, text = details["loc"][:1], str(details["ctx"]["error"])
         return f"{section[0]}.{text}." if section else text

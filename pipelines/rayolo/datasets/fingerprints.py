@@ -1,6 +1,7 @@
 """64-bit hashes of labels, computed over whole columns."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -22,9 +23,9 @@ def box_fingerprints(corners: NDArray[np.float32], *columns: NDArray[Any]) -> ND
     return state
 
 
-def label_fingerprints(split: Split, classes: NDArray[np.int32] | None = None) -> NDArray[np.uint64]:
-    """(n,) equal for images with the same boxes in any order. `classes` stands in for the split's own."""
-    boxes = box_fingerprints(split.boxes, split.classes if classes is None else classes, split.ignored)
+def label_fingerprints(split: Split) -> NDArray[np.uint64]:
+    """(n,) equal for images with the same boxes in any order."""
+    boxes = box_fingerprints(split.boxes, split.classes, split.ignored)
     sums = np.concatenate([np.zeros(1, np.uint64), np.cumsum(boxes)])
     return np.diff(sums[split.box_offsets])
 
@@ -32,4 +33,4 @@ def label_fingerprints(split: Split, classes: NDArray[np.int32] | None = None) -
 def labelled_images(split: Split, names: Sequence[str], all_names: Sequence[str]) -> list[tuple[bytes, int]]:
     """Each image's hash and its labels' fingerprint, which compare across datasets whose classes are in `all_names`."""
     classes = class_positions(names, all_names)[split.classes]
-    return list(zip(split.hashes.tolist(), label_fingerprints(split, classes).tolist(), strict=True))
+    return list(zip(split.hashes.tolist(), label_fingerprints(replace(split, classes=classes)).tolist(), strict=True))

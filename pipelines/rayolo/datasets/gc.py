@@ -116,13 +116,10 @@ def _named_snapshots(root: Location, run_files: Sequence[Entry]) -> tuple[set[st
     Also returns a message for each record that is too damaged to say which snapshot it needs.
     """
     records = [entry for entry in run_files if entry.path.endswith("/run.json")]
-    records += [
-        entry for kind in ("retrain", "models") for entry in (root / kind).list() if entry.path.endswith(".json")
-    ]
+    for kind in ("retrain", "models"):
+        records += [entry for entry in (root / kind).list() if re.search(r"(?<!/lease)\.json$", entry.path)]
     named, damage = set(), []
     for record in records:
-        if record.path.endswith("/lease.json"):
-            continue
         ids = _ids_in(record) + re.findall(rf"/({ID_PATTERN})\.json$", record.path)
         named.update(ids)
         if not ids and _is_damaged(record.location):
@@ -149,17 +146,12 @@ def _needed_shards(root: Location, snapshots: set[str], stored: set[str]) -> tup
 
 def _spent_checkpoints(root: Location, run_files: Sequence[Entry]) -> list[Entry]:
     """Those of runs that have their result and their best weights. A run that lacks either still needs them."""
-    paths, checkpoints = {entry.path for entry in run_files}, defaultdict(list)
+    paths, spent = {entry.path for entry in run_files}, []
     for entry in run_files:
-        if found := re.fullmatch(r"([^/]+/[^/]+)/checkpoints/step-\d+\.safetensors", entry.path):
-            checkpoints[found[1]].append(entry)
-    return [
-        file
-        for run, files in checkpoints.items()
-        if {f"{run}/result.json", f"{run}/best.safetensors"} <= paths
-        and not _is_damaged(root / f"runs/{run}/result.json")
-        for file in files
-    ]
+        run = re.fullmatch(r"([^/]+/[^/]+)/checkpoints/step-\d+\.safetensors", entry.path)
+        if run and {f"{run[1]}/result.json", f"{run[1]}/best.safetensors"} <= paths:
+            spent += [] if _is_damaged(root / f"runs/{run[1]}/result.json") else [entry]
+    return spent
 
 
 def _is_damaged(document: Location) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
 
@@ -56,6 +56,19 @@ def hold_out(train: Hashes, val: Hashes, val_share: float) -> tuple[Mask, Mask]:
     elif train_shared.all() and not (train > last).any():
         last = np.unique(train)[-2:][0]
     return ~train_shared | (train > last), ~val_shared | (val <= last)
+
+
+def divide(
+    names: tuple[str, str], read: Callable[[str], Split], val_share: float, tell: Callable[[str], None]
+) -> tuple[Split, Split]:
+    """The images to train on and those to validate on, from the splits with these names, which may be one."""
+    train, val = map(cache(read), names)
+    in_train, in_val = hold_out(train.hashes, val.hashes, val_share)
+    if not (in_train.all() and in_val.all()):
+        cause = "There is no validation split" if val is train else f"The splits {' and '.join(names)} share images"
+        tell(f"{cause}, so {in_train.sum():,} images are for training and {in_val.sum():,} for validation.")
+        train, val = train.take(np.flatnonzero(in_train)), val.take(np.flatnonzero(in_val))
+    return train, without_copies(val, train, tell)
 
 
 def without_copies(held_out: Split, train: Split, tell: Callable[[str], None]) -> Split:

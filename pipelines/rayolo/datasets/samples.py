@@ -1,24 +1,19 @@
 """A picture of a snapshot's images with their boxes drawn, to check the labels by eye."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
 
+from rayolo.datasets.split import Split
 from yolo_core.drawing import contact_sheet, draw_boxes, encode_jpeg
 from yolo_core.images import decode_image
-
-if TYPE_CHECKING:
-    from rayolo.datasets.snapshot import Snapshot
 
 _SAMPLES, _SIDE = 12, 480
 
 
-def draw_samples(snapshot: Snapshot) -> bytes:
-    """A JPEG of the first split's first labelled images, which in hash order are a fair sample."""
-    split = snapshot.split(next(iter(snapshot.splits)))
+def draw_samples(split: Split, classes: Sequence[str]) -> bytes:
+    """A JPEG of the split's first labelled images, which in hash order are a fair sample."""
     chosen = split.take(np.argsort(np.diff(split.box_offsets) == 0, kind="stable")[:_SAMPLES])
     pictures = []
     for index, data in enumerate(chosen.read(range(len(chosen)), _SIDE)):
@@ -26,5 +21,5 @@ def draw_samples(snapshot: Snapshot) -> bytes:
         size = [max(1, round(side * scale)) for side in chosen.sizes[index].tolist()]
         image = np.asarray(cv2.resize(decode_image(data, _SIDE), size), np.uint8)
         boxes = slice(*chosen.box_offsets[index : index + 2])
-        pictures.append(draw_boxes(image, chosen.boxes[boxes] * scale, chosen.classes[boxes], snapshot.classes))
+        pictures.append(draw_boxes(image, chosen.boxes[boxes] * scale, chosen.classes[boxes], classes))
     return encode_jpeg(contact_sheet(pictures))

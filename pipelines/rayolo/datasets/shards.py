@@ -38,16 +38,13 @@ def encode_shard(hashes: Sequence[bytes], images: Sequence[Sequence[bytes]]) -> 
     for tier, column in enumerate(TIER_COLUMNS):
         files = [files[tier] if tier < len(files) else None for files in images]
         columns[column] = pa.array(files, pa.binary())
+    return encode_table(pa.table(columns), row_group_size=GROUP_ROWS, compression="none", write_statistics=False)
+
+
+def encode_table(table: pa.Table, compression: str = "lz4", **options: object) -> bytes:
+    """A Parquet file whose pages have checksums, so that damage is noticed."""
     sink = pa.BufferOutputStream()
-    pq.write_table(
-        pa.table(columns),
-        sink,
-        row_group_size=GROUP_ROWS,
-        compression="none",
-        use_dictionary=False,
-        write_statistics=False,
-        write_page_checksum=True,
-    )
+    pq.write_table(table, sink, compression=compression, use_dictionary=False, write_page_checksum=True, **options)
     return bytes(sink.getvalue())
 
 

@@ -14,7 +14,7 @@ import msgspec
 import numpy as np
 from pyarrow import ArrowInvalid
 
-from rayolo.datasets.holdout import hold_out, usual_split_name, without_copies
+from rayolo.datasets.holdout import divide, usual_split_name, without_copies
 from rayolo.datasets.index import encode_index, read_index
 from rayolo.datasets.problems import Kind
 from rayolo.datasets.report import Report, read_report
@@ -84,7 +84,7 @@ class Snapshot:
 
     def training_splits(self, settings: DataSettings, tell: Callable[[str], None] = say) -> tuple[Split, Split]:
         """The images to train on and those to validate on. They never share one, and `tell` hears what that took."""
-        holdout = self._holdout(settings, tell)
+        holdout = divide(self.split_names(settings), self.split, settings.val_share, tell)
         for name, split in zip(("training", "validation"), holdout, strict=True):
             if split.ignored.all():
                 raise InputError(
@@ -103,7 +103,7 @@ class Snapshot:
             return self.split(next(iter(self.splits)))
         train_name = self.split_names(settings)[0]
         if train_name in self.splits and name in (None, usual_split_name(settings.val)):
-            return self._holdout(settings, say)[1]
+            return divide(self.split_names(settings), self.split, settings.val_share, say)[1]
         if train_name in self.splits and name == "test" != train_name:
             return without_copies(self.split(name), self.split(train_name), say)
         return self.split(name or settings.val)
@@ -115,28 +115,8 @@ class Snapshot:
         return {
             "report.txt": self.report.text(examples=None).encode(),
             "report.json": self.report.encode(),
-            "samples.jpg": draw_samples(self),
+            "samples.jpg": draw_samples(self.split(next(iter(self.splits))), self.classes),
         }
-
-    def store_report(self) -> Location:
-        """Put `report_files` in the snapshot's folder, and return that."""
-        for name, data in self.report_files().items():
-            (self.folder / name).write(data)
-        return self.folder
-
-    def _holdout(self, settings: DataSettings, tell: Callable[[str], None]) -> tuple[Split, Split]:
-        train_name, val_name = self.split_names(settings)
-        train = self.split(train_name)
-        val = train if val_name == train_name else self.split(val_name)
-        in_train, in_val = hold_out(train.hashes, val.hashes, settings.val_share)
-        if not (in_train.all() and in_val.all()):
-            cause = f"The splits {train_name} and {val_name} share images"
-            tell(
-                f"{'There is no validation split' if val is train else cause}, "
-                f"so {in_train.sum():,} images are for training and {in_val.sum():,} for validation."
-            )
-            train, val = train.take(np.flatnonzero(in_train)), val.take(np.flatnonzero(in_val))
-        return train, without_copies(val, train, tell)
 
 
 class _Manifest(TypedDict):
@@ -168,15 +148,8 @@ def open_snapshot(snapshot_id: str, root: Location | None = None) -> Snapshot:
         raise InputError(f"There is no snapshot {snapshot_id!r} in {root}. See `rayolo snapshots list`.") from None
     except DamagedDocument as error:
         raise DamagedDocument(f"{error} Ingest the same data again to repair it.") from error
-    return Snapshot(
-        id=snapshot_id,
-        root=root,
-        classes=tuple(manifest["classes"]),
-        splits=manifest["splits"],
-        created=manifest["created"],
-        shard_names=tuple(manifest["shards"]),
-        indexes=manifest["indexes"],
-    )
+    classes, shards = tuple(manifest["classes"]), tuple(manifest["shards"])
+    return Snapshot(snapshot_id, root, classes, manifest["splits"], manifest["created"], shards, manifest["indexes"])
 
 
 def content_id(classes: Sequence[str], splits: Mapping[str, Split]) -> str:

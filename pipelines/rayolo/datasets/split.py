@@ -17,6 +17,8 @@ from rayolo.runtime.storage.location import Location
 Indices = Sequence[int] | NDArray[np.integer[Any]]
 Hashes = NDArray[np.bytes_]
 Mask = NDArray[np.bool_]
+IMAGE_COLUMNS = ("hashes", "phashes", "sizes", "shards", "rows", "tiers")
+BOX_COLUMNS = ("boxes", "classes", "ignored")
 MOST_COPIES = 8
 _PARALLEL_REQUESTS = 8
 
@@ -42,6 +44,26 @@ class Split:
     boxes: NDArray[np.float32]  # (m, 4) x1, y1, x2, y2 in pixels of the upright original
     classes: NDArray[np.int32]  # (m,)
     ignored: NDArray[np.bool_]  # (m,) crowd or difficult: neither an object nor background
+
+    @classmethod
+    def blank(cls, root: Location, shard_names: NDArray[np.bytes_], images: int, boxes: int = 0) -> Split:
+        """Room for so many images and boxes, with no paths."""
+        return cls(
+            root,
+            shard_names,
+            hashes=np.zeros(images, "S32"),
+            phashes=np.zeros(images, np.uint64),
+            sizes=np.zeros((images, 2), np.int32),
+            shards=np.zeros(images, np.int32),
+            rows=np.zeros(images, np.int32),
+            tiers=np.zeros(images, np.int8),
+            path_offsets=np.zeros(images + 1, np.int64),
+            path_bytes=np.zeros(0, np.uint8),
+            box_offsets=np.zeros(images + 1, np.int64),
+            boxes=np.zeros((boxes, 4), np.float32),
+            classes=np.zeros(boxes, np.int32),
+            ignored=np.zeros(boxes, np.bool_),
+        )
 
     def __len__(self) -> int:
         return len(self.hashes)
@@ -71,21 +93,10 @@ class Split:
         chosen = np.asarray(indices, np.int64)
         box_offsets, boxes = take_runs(self.box_offsets, chosen)
         path_offsets, characters = take_runs(self.path_offsets, chosen)
-        return replace(
-            self,
-            hashes=self.hashes[chosen],
-            phashes=self.phashes[chosen],
-            sizes=self.sizes[chosen],
-            shards=self.shards[chosen],
-            rows=self.rows[chosen],
-            tiers=self.tiers[chosen],
-            path_offsets=path_offsets,
-            path_bytes=self.path_bytes[characters],
-            box_offsets=box_offsets,
-            boxes=self.boxes[boxes],
-            classes=self.classes[boxes],
-            ignored=self.ignored[boxes],
-        )
+        columns = {name: getattr(self, name)[chosen] for name in IMAGE_COLUMNS}
+        columns |= {name: getattr(self, name)[boxes] for name in BOX_COLUMNS}
+        columns["path_bytes"] = self.path_bytes[characters]
+        return replace(self, path_offsets=path_offsets, box_offsets=box_offsets, **columns)
 
     def read(self, indices: Indices, long_side: int | None = None) -> list[bytes]:
         """Image files: the originals, or the smallest stored copies that serve `long_side`.
@@ -104,10 +115,9 @@ class Split:
             wanted = [(rows[position] % GROUP_ROWS, tiers[position]) for position in by_group[key]]
             return dict(zip(by_group[key], read_group(shard, key[1], wanted), strict=True))
 
-        files: dict[int, bytes] = {}
         with ThreadPoolExecutor(_PARALLEL_REQUESTS) as pool:
-            for fetched in (map if self.root.is_local else pool.map)(fetch, by_group):
-                files.update(fetched)
+            groups = (map if self.root.is_local else pool.map)(fetch, by_group)
+            files = {position: file for group in groups for position, file in group.items()}
         return [files[position] for position in range(len(chosen))]
 
 

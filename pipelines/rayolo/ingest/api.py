@@ -49,10 +49,8 @@ def ingest(
     if not locations:
         raise InputError("No source was given. Name a dataset's folder, file or s3:// URL.")
     reading = settings.model_dump(exclude={"train", "val", "val_share"})
-    request = json.dumps(
-        [RULES_VERSION, _MEMO_FORMAT, list(map(str, locations)), reading, hold_unlabelled, known and known.id]
-    )
-    memo = root / f"catalogs/memos/{hashlib.sha256(request.encode()).hexdigest()[:20]}.json"
+    request = [RULES_VERSION, _MEMO_FORMAT, list(map(str, locations)), reading, hold_unlabelled, known and known.id]
+    memo = root / f"catalogs/memos/{hashlib.sha256(json.dumps(request).encode()).hexdigest()[:20]}.json"
     # Storage that fails from the start may have a wrong address, and a disk does not mend itself.
     patient, retries = False, 0
     while True:
@@ -87,12 +85,9 @@ def _backgrounds(snapshot: Snapshot | None) -> Hashes:
 
 
 def _build(trees: Sequence[Tree], settings: DataSettings, backgrounds: Hashes | None, root: Location) -> Snapshot:
-    prefixes = [f"{tree.root}/" if len(trees) > 1 else "" for tree in trees]
+    prefixes = {tree: f"{tree.root}/" if len(trees) > 1 else "" for tree in trees}
     with Workers(all_in_s3=not root.is_local and not any(tree.root.is_local for tree in trees)) as workers:
-        checked = [
-            check_source(tree, settings, backgrounds, root, workers, prefix)
-            for tree, prefix in zip(trees, prefixes, strict=True)
-        ]
+        checked = [check_source(tree, settings, backgrounds, root, workers, prefixes[tree]) for tree in trees]
     classes, splits, problems = merge_sources(checked)
     del checked
     described = {name: describe_split(split, classes) for name, split in splits.items()}
@@ -113,8 +108,6 @@ def _if_unchanged(memo: Location, trees: Sequence[Tree], root: Location) -> Snap
         tree.repeat(probes)
         if tree.fingerprint() != fingerprint:
             return None
-    if not set(snapshot.shard_names) <= stored_shards(root):
-        return None
-    if not all((snapshot.folder / index).exists() for index in snapshot.indexes.values()):
-        return None
-    return replace(snapshot, fresh_report=report)
+    whole = all((snapshot.folder / index).exists() for index in snapshot.indexes.values())
+    whole = whole and set(snapshot.shard_names) <= stored_shards(root)
+    return replace(snapshot, fresh_report=report) if whole else None

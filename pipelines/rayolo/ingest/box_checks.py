@@ -1,13 +1,13 @@
 """Brings boxes into the pixels of their upright images, and counts every one that is clipped or dropped."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rayolo.datasets.fingerprints import box_fingerprints
 from rayolo.datasets.problems import Kind, Problem
+from rayolo.datasets.split import Mask
 from rayolo.ingest.dataset import Labels
 from rayolo.ingest.packing import PackedImages
 from yolo_core.errors import InputError
@@ -19,59 +19,51 @@ _SLACK = 0.02  # of a side: a box that overshoots by less still fits the image
 _FAR_OUTSIDE, _FAR_SHARE, _FAR_LEAST = 0.1, 0.3, 5
 
 
-class CheckedBoxes(NamedTuple):
-    corners: NDArray[np.float32]  # (m, 4)
-    kept: NDArray[np.bool_]  # (m,)
-    usable: NDArray[np.bool_]  # (n,)
-
-
 def check_boxes(
-    paths: Sequence[str], labels: Labels, images: PackedImages, wrong_size: str, problems: list[Problem]
-) -> CheckedBoxes:
+    paths: Sequence[str], labels: Labels, packed: PackedImages, wrong_size: str, problems: list[Problem]
+) -> tuple[NDArray[np.float32], Mask, Mask]:
+    """The corners (m, 4), which boxes are kept (m,), and which images are usable (n,)."""
+    sizes = packed.images.sizes
     usable = labels.readable.copy()
-    usable[list(images.faults)] = False
+    usable[list(packed.faults)] = False
     owners = np.repeat(np.arange(len(paths), dtype=np.int32), np.diff(labels.offsets))
-    extents = np.tile(images.sizes, 2)[owners]
+    extents = np.tile(sizes, 2)[owners]
     if labels.declared is None:
         corners = labels.corners * extents
     else:
         corners = np.require(labels.corners, requirements="W")
-        for image in np.flatnonzero(usable & (labels.declared != images.sizes).any(axis=1)).tolist():
+        for image in np.flatnonzero(usable & (labels.declared != sizes).any(axis=1)).tolist():
             boxes = corners[labels.offsets[image] : labels.offsets[image + 1]]
-            size, orientation = images.sizes[image], int(images.orientations[image])
+            size, orientation = sizes[image], int(packed.orientations[image])
             kind, message = _reconcile(boxes, labels.declared[image], size, orientation, wrong_size)
             problems.append(Problem(kind, labels.files[image] or "", None, f"{paths[image]} {message}"))
             usable[image] = kind != Kind.UNCLEAR_SIZE
     kept = usable[owners]
 
-    def where(box: int) -> Problem:
-        text = f"the box ({', '.join(f'{value:.6g}' for value in corners[box])}) in {paths[owners[box]]}"
-        return Problem("", labels.files[owners[box]] or "", int(labels.lines[box]) or None, text)
-
-    def report(kind: Kind, mask: NDArray[np.bool_], outcome: str) -> None:
-        places = (where(box) for box in np.flatnonzero(mask).tolist())
-        problems.extend(Problem(kind, place.file, place.line, f"{place.message} {outcome}") for place in places)
+    def found(kind: Kind, mask: Mask, outcome: str) -> Iterator[Problem]:
+        for box in np.flatnonzero(mask).tolist():
+            text = f"the box ({', '.join(f'{value:.6g}' for value in corners[box])}) in {paths[owners[box]]} {outcome}"
+            yield Problem(kind, labels.files[owners[box]] or "", int(labels.lines[box]) or None, text)
 
     clipped = np.clip(corners, 0, extents).astype(np.float32) + np.float32(0)  # The sum turns -0 into 0.
     moved = np.abs(corners - clipped, dtype=np.float32)
     far = kept & _any_corner(moved > _FAR_OUTSIDE * extents)
     if far.sum() >= max(_FAR_LEAST, _FAR_SHARE * kept.sum()):
         raise InputError(
-            f"{where(int(far.argmax()))} reaches far outside the image, as do {far.sum():,} of {kept.sum():,} boxes. "
-            "YOLO has a box's centre and size, COCO its top left corner and size, VOC two corners: are these so?"
+            f"{next(found(Kind.CLIPPED, far, 'reaches far outside the image'))}, as do {far.sum():,} of {kept.sum():,} "
+            "boxes. YOLO has a box's centre and size, COCO its top left corner and size, VOC two corners: are these so?"
         )
     if labels.declared is not None and kept.any() and clipped[kept].max() <= 1 < extents.max():
-        raise InputError(
-            f"{where(int(kept.argmax()))} lies within one pixel, as all do. COCO and VOC boxes are in pixels."
-        )
+        first = next(found(Kind.NO_AREA, kept, "lies within one pixel"))
+        raise InputError(f"{first}, as all do. COCO and VOC boxes are in pixels.")
     flat = (clipped[:, 2] <= clipped[:, 0]) | (clipped[:, 3] <= clipped[:, 1])
-    report(Kind.NO_AREA, kept & flat, "has no area within the image; dropped")
+    problems += found(Kind.NO_AREA, kept & flat, "has no area within the image; dropped")
     kept &= ~flat
     repeated = kept & _repeats(box_fingerprints(clipped, labels.classes, labels.ignored, owners))
-    report(Kind.DUPLICATE_BOX, repeated, "is given twice; kept once")
+    problems += found(Kind.DUPLICATE_BOX, repeated, "is given twice; kept once")
     kept &= ~repeated
-    report(Kind.CLIPPED, kept & _any_corner(moved > _ROUNDING), "reaches outside the image; clipped")
-    return CheckedBoxes(clipped, kept, usable)
+    problems += found(Kind.CLIPPED, kept & _any_corner(moved > _ROUNDING), "reaches outside the image; clipped")
+    return clipped, kept, usable
 
 
 def _any_corner(flags: NDArray[np.bool_]) -> NDArray[np.bool_]:

@@ -7,13 +7,11 @@ It is only a cache: without it an ingest is slower, and gives the same snapshot.
 import hashlib
 import uuid
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
-from rayolo.datasets.shards import read_part
+from rayolo.datasets.shards import encode_table, read_part
 from rayolo.ingest.tree import File, Tree
 from rayolo.runtime.storage.location import Location
 
@@ -22,27 +20,21 @@ RULES_VERSION = 1
 _MAX_PARTS = 16
 
 
-def catalog_folder(root: Location, tree: Tree) -> Location:
-    source = hashlib.sha256(str(tree.root).encode(errors="surrogateescape")).hexdigest()[:20]
-    return root / f"catalogs/v{RULES_VERSION}-{source}"
-
-
 def encode_paths(paths: Sequence[str]) -> pa.Array:
     """As bytes, since a local file's name need not be valid text."""
     return pa.array([path.encode(errors="surrogateescape") for path in paths], pa.binary())
 
 
-@dataclass(frozen=True)
 class Catalog:
-    folder: Location
-    schema: pa.Schema
-    """The columns beside `path` and `version`."""
+    def __init__(self, root: Location, tree: Tree, name: str, columns: pa.Schema) -> None:
+        source = hashlib.sha256(str(tree.root).encode(errors="surrogateescape")).hexdigest()[:20]
+        self.folder = root / f"catalogs/v{RULES_VERSION}-{source}/{name}"
+        self.schema = pa.schema([("path", pa.binary()), ("version", pa.string()), *columns])
 
     def record(self, files: Sequence[File], rows: Sequence[tuple[object, ...]]) -> pa.Table:
         """Store a row for each file, and return them."""
-        columns = [pa.array(c, field.type) for c, field in zip(zip(*rows, strict=True), self.schema, strict=True)]
-        names = [encode_paths([file.path for file in files]), pa.array([file.version for file in files])]
-        table = pa.table([*names, *columns], schema=self._full_schema)
+        names = encode_paths([file.path for file in files]), [file.version for file in files]
+        table = pa.table([*names, *map(list, zip(*rows, strict=True))], schema=self.schema)
         self._write(table)
         return table
 
@@ -55,12 +47,10 @@ class Catalog:
     ) -> pa.Table:
         """A row for each of `paths`. `learn` gets the files that have none, and the rows there are."""
         parts = [entry.location for entry in self.folder.list()]
-        tables = [self._full_schema.empty_table()]
-        tables += [table.cast(self._full_schema) for table in map(read_part, parts) if table is not None]
-        known = still_valid(pa.concat_tables(tables))
-        wanted = pa.table(
-            {"path": encode_paths(paths), "version": pa.array([tree.files[p][1] for p in paths], pa.string())}
-        )
+        tables = [table.cast(self.schema) for table in map(read_part, parts) if table is not None]
+        known = still_valid(pa.concat_tables([self.schema.empty_table(), *tables]))
+        versions = pa.array([tree.files[path][1] for path in paths], pa.string())
+        wanted = pa.table({"path": encode_paths(paths), "version": versions})
         found = pc.index_in(_keys(wanted), _keys(known))
         if found.null_count:
             new = dict.fromkeys(paths[index] for index in pc.indices_nonzero(found.is_null()).to_pylist())
@@ -80,13 +70,7 @@ class Catalog:
             part.delete()
 
     def _write(self, table: pa.Table) -> None:
-        sink = pa.BufferOutputStream()
-        pq.write_table(table, sink, compression="lz4", use_dictionary=False, write_page_checksum=True)
-        (self.folder / f"{uuid.uuid4().hex}.parquet").write(bytes(sink.getvalue()))
-
-    @property
-    def _full_schema(self) -> pa.Schema:
-        return pa.schema([("path", pa.binary()), ("version", pa.string()), *self.schema])
+        (self.folder / f"{uuid.uuid4().hex}.parquet").write(encode_table(table))
 
 
 def _keys(table: pa.Table) -> pa.Array:

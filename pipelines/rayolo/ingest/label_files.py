@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from rayolo.datasets.problems import Kind, Problem
 from rayolo.datasets.split import offsets_of
 from rayolo.ingest import limits
-from rayolo.ingest.catalog import Catalog, catalog_folder
+from rayolo.ingest.catalog import Catalog
 from rayolo.ingest.dataset import BadLabelsError, LabelFile, LabelFiles, Labels
 from rayolo.ingest.tree import File, Tree
 from rayolo.ingest.workers import Workers, in_batches, read_files
@@ -37,7 +37,7 @@ _SCHEMA = pa.schema(
 def read_label_files(
     tree: Tree, source: LabelFiles, root: Location, workers: Workers, problems: list[Problem]
 ) -> Labels:
-    catalog = Catalog(catalog_folder(root, tree) / source.parse.__name__, _SCHEMA)
+    catalog = Catalog(root, tree, source.parse.__name__, _SCHEMA)
     paths = [file for file in source.files if file]
     images = np.flatnonzero([file is not None for file in source.files])
 
@@ -85,9 +85,8 @@ def _parse_batch(parse: Callable[[bytes], LabelFile], catalog: Catalog, source: 
             if error.fatal:
                 raise InputError(f"{source}/{file.path}, line {error.line}: {error}") from None
             # With a box missing, its object would be taught as background.
-            boxes, notes, declared = LabelFile(
-                [], [(Kind.UNREADABLE_LABELS, error.line, f"{error}; the image is left out")]
-            )
+            boxes, declared = [], (0, 0)
+            notes = [(Kind.UNREADABLE_LABELS, error.line, f"{error}; the image is left out")]
         names, corners, lines, ignored = zip(*boxes, strict=True) if boxes else ((), (), (), ())
         flat = [value for box in corners for value in box]
         rows.append((names, flat, lines, ignored, *declared, json.dumps(notes) if notes else None))

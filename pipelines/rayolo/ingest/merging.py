@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from rayolo.datasets.fingerprints import label_fingerprints
 from rayolo.datasets.holdout import USUAL_SPLITS
 from rayolo.datasets.problems import Kind, Problem
-from rayolo.datasets.split import Split, is_among, is_copy, offsets_of
+from rayolo.datasets.split import BOX_COLUMNS, IMAGE_COLUMNS, Split, is_among, is_copy, offsets_of
 from rayolo.ingest.source import CheckedSource
 from yolo_core.classes import class_positions
 
@@ -43,16 +43,13 @@ def _concatenate(sources: Sequence[CheckedSource], classes: Sequence[str]) -> Sp
     parts = [source.images for source in sources]
     if len(parts) == 1:
         return parts[0]
-    shard_starts = offsets_of([len(part.shard_names) for part in parts]).tolist()
-    plain = ("shard_names", "hashes", "phashes", "sizes", "rows", "tiers", "path_bytes", "boxes", "ignored")
-    return Split(
-        root=parts[0].root,
-        shards=np.concatenate([part.shards + start for part, start in zip(parts, shard_starts, strict=False)]),
-        path_offsets=offsets_of(np.concatenate([np.diff(part.path_offsets) for part in parts])),
-        box_offsets=offsets_of(np.concatenate([np.diff(part.box_offsets) for part in parts])),
-        classes=np.concatenate([class_positions(s.class_names, classes)[s.images.classes] for s in sources]),
-        **{column: np.concatenate([getattr(part, column) for part in parts]) for column in plain},
-    )
+    plain = ("shard_names", "path_bytes", *IMAGE_COLUMNS, *BOX_COLUMNS)
+    columns = {name: np.concatenate([getattr(part, name) for part in parts]) for name in plain}
+    for name in ("path_offsets", "box_offsets"):
+        columns[name] = offsets_of(np.concatenate([np.diff(getattr(part, name)) for part in parts]))
+    columns["shards"] += np.repeat(offsets_of([len(part.shard_names) for part in parts])[:-1], list(map(len, parts)))
+    columns["classes"] = np.concatenate([class_positions(s.class_names, classes)[s.images.classes] for s in sources])
+    return Split(parts[0].root, **columns)
 
 
 def _with_used_shards(images: Split, rows: Rows) -> Split:

@@ -1,8 +1,7 @@
 """Checks new images by decoding them, and packs them into shards."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -12,13 +11,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from rayolo.datasets.index import PHASH_COLUMN
+from rayolo.datasets.index import PHASH_COLUMN, index_columns
 from rayolo.datasets.shards import COPY_SIDES, encode_shard, shard_location, stored_shards
+from rayolo.datasets.split import Split
 from rayolo.ingest import limits
-from rayolo.ingest.catalog import Catalog, catalog_folder, encode_paths
+from rayolo.ingest.catalog import Catalog, encode_paths
 from rayolo.ingest.tree import File, Tree
 from rayolo.ingest.workers import Workers, in_batches, read_files
 from rayolo.runtime.storage.location import Location
+from yolo_core.drawing import encode_jpeg
 from yolo_core.errors import InputError
 from yolo_core.images import Header, decode_image, read_header
 
@@ -47,23 +48,16 @@ _TYPES = (pa.binary(32), *[pa.int32()] * 3, pa.uint64(), pa.int8(), pa.string(),
 _SCHEMA = pa.schema(zip((PHASH_COLUMN if name == "phash" else name for name in _Row._fields), _TYPES, strict=True))
 
 
-@dataclass
-class PackedImages:
-    """A row for each of n images. Those in `faults` could not be decoded, and their rows mean nothing."""
+class PackedImages(NamedTuple):
+    """n images with no paths or boxes yet. Those in `faults` could not be decoded, and their rows mean nothing."""
 
-    hashes: NDArray[np.bytes_]
-    sizes: NDArray[np.int32]  # (n, 2)
+    images: Split
     orientations: NDArray[np.int32]
-    phashes: NDArray[np.uint64]
-    tiers: NDArray[np.int8]
-    shard_names: NDArray[np.bytes_]
-    shards: NDArray[np.int32]  # into shard_names
-    rows: NDArray[np.int32]
     faults: dict[int, str]
 
 
 def pack_images(tree: Tree, paths: Sequence[str], root: Location, workers: Workers) -> PackedImages:
-    catalog = Catalog(catalog_folder(root, tree) / "images", _SCHEMA)
+    catalog = Catalog(root, tree, "images", _SCHEMA)
 
     def still_stored(known: pa.Table) -> pa.Table:
         return known.filter(pc.is_in(known["shard"], pa.array(["", *stored_shards(root)])))
@@ -78,24 +72,19 @@ def pack_images(tree: Tree, paths: Sequence[str], root: Location, workers: Worke
 
     table = catalog.rows_for(tree, paths, learn, still_stored)
     shards = table["shard"].combine_chunks().dictionary_encode()
+    images = Split.blank(root, np.array(shards.dictionary.to_pylist(), np.bytes_), len(table))
+    images.hashes[:] = table["hash"].to_pylist()
+    for name, target in index_columns(images)[0].items():
+        target[:] = (shards.indices if name == "shard" else table[name]).to_numpy()
     faulty = np.flatnonzero(table["fault"].is_valid().to_numpy())
-    return PackedImages(
-        hashes=np.array(table["hash"].to_pylist(), "S32"),
-        sizes=np.stack([table["width"].to_numpy(), table["height"].to_numpy()], axis=1),
-        orientations=table["orientation"].to_numpy(),
-        phashes=table[PHASH_COLUMN].to_numpy(),
-        tiers=table["tier"].to_numpy(),
-        shard_names=np.array(shards.dictionary.to_pylist(), np.bytes_),
-        shards=shards.indices.to_numpy(),
-        rows=table["row"].to_numpy(),
-        faults=dict(zip(faulty.tolist(), table["fault"].take(faulty).to_pylist(), strict=True)),
-    )
+    faults = dict(zip(faulty.tolist(), table["fault"].take(faulty).to_pylist(), strict=True))
+    return PackedImages(images, table["orientation"].to_numpy(), faults)
 
 
 def _pack(root: Location, catalog: Catalog, earlier: pa.Table, files: Sequence[File]) -> pa.Table:
     """Write one shard, and then its part of the catalog."""
     contents = list(read_files(files, limits.MAX_IMAGE_BYTES))
-    hashes = [hashlib.sha256(data or b"").hexdigest()[:32].encode() if data is not None else b"" for data in contents]
+    hashes = [hashlib.sha256(data).hexdigest()[:32].encode() if data is not None else b"" for data in contents]
     packed = earlier.filter(pc.is_in(earlier["hash"].cast(pa.binary()), pa.array(hashes, pa.binary())))
     rows = {row["hash"]: _Row(*row.values()) for row in packed.to_pylist()}
     rows[b""] = _Row(fault=f"the file is larger than {limits.MAX_IMAGE_BYTES:,} bytes")
@@ -111,17 +100,12 @@ def _pack(root: Location, catalog: Catalog, earlier: pa.Table, files: Sequence[F
                 rows[digest] = _Row(digest, header.width, header.height, header.orientation, phash, len(copies))
                 stored[digest] = [*copies, data]
     if stored:
-        name, order = _write_shard(root, stored)
+        order = sorted(stored)
+        shard = encode_shard(order, [stored[digest] for digest in order])
+        name = hashlib.sha256(shard).hexdigest()[:24]
+        shard_location(root, name).write(shard)
         rows |= {digest: rows[digest]._replace(shard=name, row=row) for row, digest in enumerate(order)}
     return catalog.record(files, [rows[digest] for digest in hashes])
-
-
-def _write_shard(root: Location, images: Mapping[bytes, list[bytes]]) -> tuple[str, list[bytes]]:
-    order = sorted(images)
-    shard = encode_shard(order, [images[digest] for digest in order])
-    name = hashlib.sha256(shard).hexdigest()[:24]
-    shard_location(root, name).write(shard)
-    return name, order
 
 
 def _copies_and_phash(data: bytes, header: Header) -> tuple[list[bytes], int]:
@@ -135,10 +119,7 @@ def _copies_and_phash(data: bytes, header: Header) -> tuple[list[bytes], int]:
     for side in reversed(sides):
         size = [max(1, round(length * side / long_side)) for length in (header.width, header.height)]
         pixels = _shrink(pixels, size)
-        encoded = cv2.imencode(
-            ".jpg", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, _COPY_QUALITY]
-        )
-        copies.insert(0, encoded[1].tobytes())
+        copies.insert(0, encode_jpeg(pixels, _COPY_QUALITY))
     return copies, _phash(pixels)
 
 

@@ -1,6 +1,6 @@
 """One source, from its listing to checked images and boxes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,15 +41,13 @@ def check_source(
     unlisted = unlisted_images(tree, dataset)
     problems = dataset.problems
     problems += [problem._replace(kind=Kind.HELD) for problem in unlisted] if backgrounds is not None else unlisted
-    if isinstance(dataset.labels, LabelFiles):
-        labels = read_label_files(tree, dataset.labels, root, workers, problems)
-    else:
-        labels = dataset.labels
+    if isinstance(labels := dataset.labels, LabelFiles):
+        labels = read_label_files(tree, labels, root, workers, problems)
     # Labels come first: a fault in them is found before the long work on the images.
     _check_labels(tree, dataset, labels, settings)
     packed = pack_images(tree, dataset.images, root, workers)
     if backgrounds is not None:
-        held = np.array([file is None for file in labels.files]) & ~is_among(packed.hashes, backgrounds)
+        held = np.array([file is None for file in labels.files]) & ~is_among(packed.images.hashes, backgrounds)
         labels.readable &= ~held
         for image in np.flatnonzero(held).tolist():
             problems.append(Problem(Kind.HELD, dataset.images[image], None, "its label file has not arrived; left out"))
@@ -65,15 +63,8 @@ def check_source(
         else:
             problems.append(Problem(Kind.EMPTY_LABELS, file, None, f"no boxes for {path}; it shows no objects"))
     paths = [(prefix + path).encode(errors="replace") for path in dataset.images]
-    images = Split(
-        root=root,
-        shard_names=packed.shard_names,
-        hashes=packed.hashes,
-        phashes=packed.phashes,
-        sizes=packed.sizes,
-        shards=packed.shards,
-        rows=packed.rows,
-        tiers=packed.tiers,
+    images = replace(
+        packed.images,
         path_offsets=offsets_of(list(map(len, paths))),
         path_bytes=np.frombuffer(b"".join(paths), np.uint8),
         box_offsets=offsets_of(kept)[labels.offsets],

@@ -145,18 +145,14 @@ class Tree:
         return folder / path
 
     def _is_listed(self, folder: str) -> bool:
-        if self._members is not None:
-            return True
-        if not self.root.is_local and is_outside(folder) and self._leaves_bucket(folder):
+        leaves_bucket = not self.root.is_local and folder.split("/").count("..") >= self._absolute.count("/")
+        if self._members is not None or (leaves_bucket and is_outside(folder)):
             return True
         while f"{folder}/" not in self.probes:
             if _is_top(folder):
                 return False
             folder = folder.rpartition("/")[0]
         return True
-
-    def _leaves_bucket(self, folder: str) -> bool:
-        return folder.split("/").count("..") >= self._absolute.count("/")
 
     def _list(self, folder: str) -> None:
         self.probes[f"{folder}/"] = None

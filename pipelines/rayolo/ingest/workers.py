@@ -86,11 +86,8 @@ def read_files(files: Sequence[File], limit: int) -> Iterator[bytes | None]:
         except FileNotFoundError:
             raise FileRemoved(f"{file.path} was removed while the dataset was being read.") from None
 
-    if files and files[0].content.is_local:
-        yield from map(read, files)
-    else:
-        with ThreadPoolExecutor(_PARALLEL_REQUESTS) as pool:
-            yield from pool.map(read, files)
+    with ThreadPoolExecutor(_PARALLEL_REQUESTS) as pool:
+        yield from (map if files and files[0].content.is_local else pool.map)(read, files)
 
 
 def in_batches(files: Sequence[File], most_files: int, most_bytes: int) -> list[list[File]]:

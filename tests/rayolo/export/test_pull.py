@@ -17,6 +17,7 @@ from rayolo.export.formats import FORMATS, Format
 from rayolo.export.onnx_export import DecodedNetwork, check_against_torch
 from rayolo.predict.api import predict
 from rayolo.registry.references import resolve_model
+from rayolo.registry.tracking.store import client
 from rayolo.runtime.storage.local import LocalLocation
 from rayolo.runtime.storage.roots import locate
 from yolo_core.detector import Detector
@@ -188,9 +189,11 @@ def test_a_pulled_folder_names_the_file_that_its_run_started_from_but_not_its_pl
 
 def test_the_manifest_writes_numbers_as_numbers(studio, tmp_path):
     studio.submit(studio.dataset(), studio.weights())
+    for name, value in {"ap": "0.25", "ap50": "0.5", "val_share": "0.3"}.items():
+        client().set_model_version_tag(studio.name, "1", f"rayolo.{name}", value)
     pull(studio.name, tmp_path / "model")
     source = json.loads((tmp_path / "model/manifest.json").read_text())["source"]
-    assert (type(source["ap"]), type(source["ap50"]), source["val_share"]) == (float, float, 0.2)
+    assert (source["ap"], source["ap50"], source["val_share"]) == (0.25, 0.5, 0.3)
 
 
 def test_a_new_format_is_one_entry(weights, tmp_path, monkeypatch):

@@ -70,7 +70,8 @@ def test_the_id_depends_on_content_alone(data, data_in_s3, tmp_path, monkeypatch
 def test_a_store_inside_the_source_is_no_part_of_it(data, monkeypatch):
     monkeypatch.setenv("RAYOLO_HOME", str(data.root / "store"))
     first = data.yolo("a").ingest()
-    first.store_report()
+    for name, content in first.report_files().items():
+        (first.folder / name).write(content)
     assert data.ingest().report == first.report
 
 

@@ -30,9 +30,7 @@ def _find(tree: Tree, paths: list[str]) -> list[str]:
     stems = {image.rpartition(".")[0] for image in images_among(tree.files)} if files else set()
     files = [file for file in files if file[:-5] not in stems]  # Other tools write one beside each image.
     # COCO itself ships captions and keypoints beside the boxes.
-    files = [
-        f for f in files if not posixpath.basename(f).startswith(("captions_", "person_keypoints_", "image_info_"))
-    ]
+    files = [file for file in files if not re.search("(^|/)(captions|person_keypoints|image_info)_[^/]*$", file)]
     return [file for file in files if _COCO_NAME.search(file) or _looks_like_coco(tree.head(file, _HEAD_BYTES))]
 
 
@@ -82,9 +80,7 @@ class _Merged:
         first_seen = []
         for number, image in enumerate(found):
             if image is None:
-                self._problems.append(
-                    Problem(Kind.MISSING_IMAGE, file, None, f"{coco.file_names[number]} is not there")
-                )
+                self._note(Kind.MISSING_IMAGE, file, f"{coco.file_names[number]} is not there")
                 continue
             name = split or split_of_folder(image.rpartition("/")[0]) or "train"
             row = rows[number] = self._rows[name].setdefault(image, len(self._images))
@@ -98,18 +94,19 @@ class _Merged:
                     "Give the file to use as the source; several can be given."
                 )
             else:
-                self._problems.append(Problem(Kind.DUPLICATE_IMAGE, file, None, f"{image} has two ids; boxes joined"))
-        self._problems += [
-            Problem(
-                Kind.ORPHAN_LABELS, file, None, f"annotation {number + 1} has an image_id that is not listed; not used"
+                self._note(Kind.DUPLICATE_IMAGE, file, f"{image} has two ids; boxes joined")
+        for orphan in np.flatnonzero(coco.images < 0):
+            self._note(
+                Kind.ORPHAN_LABELS, file, f"annotation {orphan + 1} has an image_id that is not listed; not used"
             )
-            for number in np.flatnonzero(coco.images < 0)
-        ]
         self._classes = list(dict.fromkeys(self._classes + coco.class_names))
         self._placeholders |= dict.fromkeys(sorted(coco.placeholders), file)
         coco.images, coco.classes = rows[coco.images], class_positions(coco.class_names, self._classes)[coco.classes]
         coco.declared = coco.declared[first_seen]
         self._parts.append(coco)
+
+    def _note(self, kind: Kind, file: str | None, message: str) -> None:
+        self._problems.append(Problem(kind, file or "", None, message))
 
     def dataset(self) -> Dataset:
         images, classes, corners, crowd, declared = (
@@ -125,17 +122,15 @@ class _Merged:
             f"has more than {limits.MAX_BOXES_PER_IMAGE:,} boxes": np.flatnonzero(counts > limits.MAX_BOXES_PER_IMAGE),
         }
         for fault, rows in faults.items():
-            for row in np.unique(rows[rows >= 0]):
-                if readable[row]:
-                    readable[row] = False
-                    message = f"{self._images[row]} {fault}; the image is left out"
-                    self._problems.append(Problem(Kind.UNREADABLE_LABELS, self._files[row] or "", None, message))
+            for row in np.intersect1d(rows, np.flatnonzero(readable)):
+                readable[row] = False
+                self._note(
+                    Kind.UNREADABLE_LABELS, self._files[row], f"{self._images[row]} {fault}; the image is left out"
+                )
         used = {self._classes[number] for number in np.flatnonzero(np.bincount(classes))}
         unused = {name: file for name, file in self._placeholders.items() if name not in used}
         for name, file in unused.items():
-            self._problems.append(
-                Problem(Kind.PLACEHOLDER_CLASS, file, None, f"{name!r} is a placeholder; not a class")
-            )
+            self._note(Kind.PLACEHOLDER_CLASS, file, f"{name!r} is a placeholder; not a class")
         names = [name for name in self._classes if name not in unused]
         labels = Labels(
             class_names=names,

@@ -115,8 +115,5 @@ def _numbered(ids: Sequence[_Id], section: str, where: str) -> dict[_Id, int]:
             raise InputError(
                 f"{where}: two `{section}` have the id {value!r}, so it is unclear which a box belongs to."
             )
-    for number, value in enumerate(ids):
-        numbers.setdefault(
-            int(value) if isinstance(value, str) and re.fullmatch(r"\d{1,40}", value) else str(value), number
-        )
-    return numbers
+    twins = [int(value) if isinstance(value, str) and re.fullmatch(r"\d{1,40}", value) else str(value) for value in ids]
+    return {twin: number for number, twin in reversed(list(enumerate(twins)))} | numbers

@@ -102,11 +102,8 @@ def paired_dataset(
     numbers = {image: number for number, image in enumerate(images)}
     labels.files = [pairs.get(image) for image in images]
     claimed = set(pairs.values())
-    problems = [
-        Problem(Kind.ORPHAN_LABELS, label, None, "no image has this name; not used")
-        for label in label_paths
-        if label not in claimed
-    ]
+    orphans = [label for label in label_paths if label not in claimed]
+    problems = [Problem(Kind.ORPHAN_LABELS, label, None, "no image has this name; not used") for label in orphans]
     if len(claimed) < len(pairs):
         problems += [
             Problem(Kind.SHARED_LABELS, label, None, f"{count} images have this name; each gets these boxes")
@@ -118,8 +115,5 @@ def paired_dataset(
 
 
 def unlisted_images(tree: Tree, dataset: Dataset) -> list[Problem]:
-    others = images_among(tree.files.keys() - set(dataset.images))
-    return [
-        Problem(Kind.UNLISTED_IMAGE, path, None, "in no split and no annotation file; left out")
-        for path in sorted(others)
-    ]
+    others = sorted(images_among(tree.files.keys() - set(dataset.images)))
+    return [Problem(Kind.UNLISTED_IMAGE, path, None, "in no split and no annotation file; left out") for path in others]

@@ -10,17 +10,13 @@ from rayolo.ingest.dataset import BadLabelsError, Box, LabelFile
 _SURELY_PIXELS = 2.0
 
 
-def parse_rows(data: bytes) -> LabelFile:
-    """Rows of `class x y width height`, or of a class and a polygon, either with one more number at the end."""
-    return _parse(data, keypoints=False)
-
-
 def parse_keypoint_rows(data: bytes) -> LabelFile:
     """Rows of a pose dataset: what follows the box is not a polygon."""
-    return _parse(data, keypoints=True)
+    return parse_rows(data, keypoints=True)
 
 
-def _parse(data: bytes, keypoints: bool) -> LabelFile:
+def parse_rows(data: bytes, keypoints: bool = False) -> LabelFile:
+    """Rows of `class x y width height`, or of a class and a polygon, either with one more number at the end."""
     try:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError:

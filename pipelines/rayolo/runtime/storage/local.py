@@ -46,9 +46,7 @@ class LocalLocation(Location):
         return LocalLocation(os.path.dirname(self.path))
 
     def entry(self) -> Entry | None:
-        if not os.path.isfile(self.path):
-            return None
-        return _entry(self.parent, self.name, os.stat(self.path))
+        return _entry(self.parent, self.name, os.stat(self.path)) if os.path.isfile(self.path) else None
 
     def exists(self) -> bool:
         return os.path.exists(self.path)
@@ -81,7 +79,7 @@ class LocalLocation(Location):
             return file.readall()
 
     def read_range(self, start: int, length: int) -> bytes:
-        with self._explained(), open(self.path, "rb") as file:
+        with self._explained(), self.open() as file:
             file.seek(start)
             return file.read(length)
 
@@ -149,10 +147,8 @@ class LocalLocation(Location):
             raise
         except NotADirectoryError as error:
             raise FileNotFoundError(self.path) from error
-        except (PermissionError, IsADirectoryError) as error:
-            raise InputError(f"{self}: {error.strerror}.{self._advice()}") from error
         except OSError as error:
-            if error.errno == errno.EROFS:
+            if isinstance(error, PermissionError | IsADirectoryError) or error.errno == errno.EROFS:
                 raise InputError(f"{self}: {error.strerror}.{self._advice()}") from error
             raise StorageUnavailable(f"{self}: {error.strerror}.") from error
 

@@ -63,8 +63,7 @@ class S3Location(Location):
             return None
         if head["ETag"] == _FOLDER_ETAG:
             return None
-        modified = head["LastModified"].timestamp()
-        return Entry(self.parent, self.name, head["ContentLength"], head["ETag"], modified)
+        return Entry(self.parent, self.name, head["ContentLength"], head["ETag"], head["LastModified"].timestamp())
 
     def exists(self) -> bool:
         return self.entry() is not None or bool(self._page(MaxKeys=1).get("Contents"))
@@ -76,8 +75,7 @@ class S3Location(Location):
                 # A key that ends in a slash is a console's marker for an empty folder.
                 if not item["Key"].endswith("/") and _TRIAL not in item["Key"]:
                     path = item["Key"].removeprefix(self._prefix)
-                    modified = item["LastModified"].timestamp()
-                    yield Entry(self, path, item["Size"], item["ETag"], modified)
+                    yield Entry(self, path, item["Size"], item["ETag"], item["LastModified"].timestamp())
             if not page.get("IsTruncated"):
                 return
             page = self._page(ContinuationToken=page["NextContinuationToken"])
@@ -167,10 +165,7 @@ class S3Location(Location):
         return request(str(self), action, self._top, call)
 
     def _page(self, **options: Any) -> ListObjectsV2OutputTypeDef:
-        return self._request(
-            "list",
-            lambda s3: s3.list_objects_v2(Bucket=self.bucket, Prefix=self._prefix, **options),
-        )
+        return self._request("list", lambda s3: s3.list_objects_v2(Bucket=self.bucket, Prefix=self._prefix, **options))
 
     def _get(self, **options: Any) -> tuple[bytes, str]:
         def get(s3: S3Client) -> tuple[bytes, str]:
