@@ -36,15 +36,16 @@ def _allowed() -> set[int]:
 
 def _quotas() -> Iterable[float]:
     """Libraries read only a container's own quota, and miss those that systemd and batch schedulers set below it."""
-    for line in MEMBERSHIP.read_text().splitlines() if MEMBERSHIP.exists() else ():
-        _, controllers, path = line.split(":", 2)
-        group = Path(path.lstrip("/"))
-        files = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]  # Version 1, or 2.
-        for level in (group, *group.parents):
-            with suppress(OSError, ValueError):  # No such controller, or a quota of `max`.
-                quota, period = " ".join((CGROUPS / controllers / level / name).read_text() for name in files).split()
-                if int(quota) > 0:
-                    yield int(quota) / int(period)
+    with suppress(OSError, ValueError):  # Not Linux, or a sandbox that hides its cgroups.
+        for line in MEMBERSHIP.read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            group = Path(path.lstrip("/"))
+            files = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]  # Version 1, or 2.
+            for folder in (CGROUPS / controllers / level for level in (group, *group.parents)):
+                with suppress(OSError, ValueError):  # No such controller, or a quota of `max`.
+                    quota, period = map(int, " ".join((folder / name).read_text() for name in files).split())
+                    if quota > 0 and period > 0:
+                        yield quota / period
 
 
 class FreeCores:
@@ -70,6 +71,12 @@ class FreeCores:
         self._closed.set()
 
     def _watch(self) -> None:
+        with suppress(Exception):
+            self._take_readings()
+        # Where the load cannot be read, the last readings must not hold the count down for the rest of the run.
+        self._readings.extend([len(self._cores)] * READINGS)
+
+    def _take_readings(self) -> None:
         began, busy_before, ours_before = self._sample()
         while not self._closed.wait(SECONDS_A_READING):
             now, busy, ours = self._sample()

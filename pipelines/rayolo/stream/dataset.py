@@ -1,7 +1,6 @@
 """One rank's ordered stream of batches for the rest of the run, through Ray Data."""
 
 import socket
-import time
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -12,10 +11,9 @@ import pyarrow as pa
 import ray
 from numpy.typing import NDArray
 from ray.data import ExecutionResources, TaskPoolStrategy
-from ray.data._internal.execution.execution_callback import ExecutionCallback
-from ray.data._internal.stats import get_or_create_stats_actor
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from rayolo.runtime import ray_internals
 from rayolo.runtime.outages import Patience
 from rayolo.runtime.storage.location import StorageUnavailable
 from rayolo.stream.mosaic_worker import Feed
@@ -24,22 +22,10 @@ from yolo_core.augment.sample import Batch
 # Ray Data lays out all of a Dataset's tasks before it starts one, and keeps their statistics until it ends.
 # Half a million images a Dataset bounds both.
 WINDOWS_PER_DATASET = 4096
-SECONDS_BETWEEN_SCHEDULING = 0.1
-
-
-class _Paced(ExecutionCallback):
-    """Ray Data's scheduler spins when its buffers are full. Inside a trainer that takes the GIL from the step."""
-
-    _last = 0.0
-
-    def on_execution_step(self, executor: object) -> None:
-        time.sleep(max(0.0, self._last + SECONDS_BETWEEN_SCHEDULING - time.monotonic()))
-        self._last = time.monotonic()
 
 
 def warm_up() -> None:
-    """Have the processes that a stream needs do their imports now, while the caller does its own."""
-    get_or_create_stats_actor()
+    """Have a Mosaic worker do its imports now, while the caller does its own."""
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
     ray.remote(_load_this_module).options(num_cpus=0, scheduling_strategy=here).remote()
 
@@ -83,15 +69,13 @@ def _dataset(
     context = plan.context
     context.enable_progress_bars = context.print_on_execution_start = False
     context.target_max_block_size = batch_bytes  # So each batch leaves its task as soon as it is finished.
-    context._max_num_blocks_in_streaming_gen_buffer = feed.plan.window_steps + 1  # A task never waits to finish.
-    context.custom_execution_callback_classes = [_Paced]
+    ray_internals.pace(context, feed.plan.window_steps)
     context.execution_no_progress_timeout_s = -1  # The stream stands still through compiling and validation.
     context.memory_usage_poll_interval_s = None
     context.execution_options.preserve_order = True
     # Ray Data keeps half of the budget in reserve, and a later task's whole window waits for the one before it.
     budget = 2 * (tasks + 1) * feed.plan.window_steps * batch_bytes
     context.execution_options.resource_limits = ExecutionResources.for_limits(object_store_memory=budget)
-    here = ray.get_runtime_context().get_node_id()
     warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")  # Placement has no named parameter yet.
     dataset: ray.data.Dataset = plan.map_batches(
         _make_window,
@@ -100,7 +84,7 @@ def _dataset(
         batch_format="pyarrow",
         compute=TaskPoolStrategy(size=tasks),
         num_cpus=cpus_per_task,
-        scheduling_strategy=NodeAffinitySchedulingStrategy(here, soft=True, _spill_on_unavailable=True),
+        scheduling_strategy=ray_internals.here_while_there_is_room(),
     )
     return dataset
 

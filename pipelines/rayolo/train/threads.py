@@ -1,5 +1,6 @@
 """How many threads a rank trains with: its share of its node, less what other work is using."""
 
+import os
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
@@ -8,6 +9,7 @@ import psutil
 
 from rayolo.config.job import Job
 from rayolo.runtime.cores import FreeCores
+from rayolo.runtime.ray_internals import is_trainer
 from rayolo.train.state import Progress
 
 if TYPE_CHECKING:
@@ -32,7 +34,7 @@ class Threads:
             progress.workers, progress.threads = ranks.count, cpus - cpus // CORES_PER_MOSAIC_CORE
         fixed = job.resources.threads or (1 if ranks.device.type == "cuda" else None)
         self.most, self._ranks_on_node = fixed or progress.threads, ranks.on_node
-        self._trainers = ranks.broadcast(ranks.gather(psutil.Process().pid))
+        self._trainers = ranks.broadcast(ranks.gather(os.getpid()))
         self._fixed = bool(fixed) or self.most == 1
         if self._fixed:
             self.close()
@@ -46,13 +48,9 @@ class Threads:
 
     def _ours(self) -> Iterator[psutil.Process]:
         """This Ray node and what started it, less other jobs' trainers. So on a quiet machine the count is fixed."""
-        raylet = psutil.Process(psutil.Process().ppid())
+        raylet = psutil.Process(os.getppid())
         yield from (raylet, *raylet.parents()[:1])
         for worker in raylet.children():
             with suppress(psutil.Error):
-                if (
-                    not self._trainers
-                    or worker.pid in self._trainers
-                    or "RayTrainWorker" not in "".join(worker.cmdline())
-                ):
+                if not self._trainers or worker.pid in self._trainers or not is_trainer(worker):
                     yield worker

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import threading
 import time
 
 import psutil
@@ -43,3 +44,29 @@ def test_a_busy_process_takes_a_core_from_the_count_unless_it_is_ours(monkeypatc
             busy.kill()
             strangers.close()
             family.close()
+
+
+@pytest.mark.parametrize("membership", ["no colons", "0::/", None])
+def test_cgroups_that_cannot_be_read_limit_nothing(tmp_path, monkeypatch, membership):
+    (tmp_path / "cpu.max").write_text("100000 0")
+    (tmp_path / "membership").write_text(membership) if membership else (tmp_path / "membership").mkdir()
+    monkeypatch.setattr(cores, "CGROUPS", tmp_path)
+    monkeypatch.setattr(cores, "MEMBERSHIP", tmp_path / "membership")
+    assert usable_cores() == len(ALLOWED)
+
+
+def test_all_the_cores_count_as_free_once_the_load_cannot_be_read(monkeypatch):
+    def sample(self):
+        """Every core is busy, until the readings are refused."""
+        counts.append(self.count)
+        if len(counts) > 2 * cores.READINGS:
+            raise psutil.AccessDenied
+        return len(counts), len(counts) * len(ALLOWED), {}
+
+    counts, others = [], set(threading.enumerate())
+    monkeypatch.setattr(cores, "SECONDS_A_READING", 0)
+    monkeypatch.setattr(FreeCores, "_sample", sample)
+    free = FreeCores(list)
+    for thread in set(threading.enumerate()) - others:
+        thread.join()
+    assert (counts[-1], free.count) == (0, len(ALLOWED))

@@ -1,17 +1,16 @@
 import threading
 
 import ray
+from ray.data._internal.cluster_autoscaler.default_autoscaling_coordinator import get_or_create_autoscaling_coordinator
 
 from rayolo.config.job import Job
 from rayolo.ingest.api import ingest
 from rayolo.runs.folder import RunFolder
+from rayolo.train.launch import fit
 from rayolo.train.setup import set_up
 
 
 def test_a_run_stops_early_once_its_ap_stands_still_and_then_claims_nothing(ray_session, home, shapes):
-    from rayolo.train.launch import fit
-    from rayolo.train.ray_train import get_or_create_autoscaling_coordinator
-
     sections = {"optimiser": {"rate": 1e-9}, "validation": {"patience": 2, "every_epochs": 1}}
     job, snapshot = Job(name="stale", source=shapes, image_size=64, epochs=500, **sections), ingest(shapes)
     folder = RunFolder.of(job, snapshot.id, None, None)

@@ -2,10 +2,10 @@
 
 import os
 import re
-import threading
-from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any
 
+from rayolo.runtime.background import in_background
+from rayolo.runtime.ray_internals import request_as_mlflow
 from rayolo.runtime.tracking_errors import StoreAway, http_refusal, refusal
 from rayolo.runtime.tracking_uri import VARIABLE, is_database_server, is_http
 
@@ -78,13 +78,9 @@ def _ask_as_mlflow(uri: str, method: str, path: str, seconds: float, **options: 
     """MLflow has more ways to log in, such as plugins and a credentials file, so only its own request can condemn."""
     import requests
     from mlflow.exceptions import MlflowException
-    from mlflow.utils.credentials import get_default_host_creds
-    from mlflow.utils.rest_utils import http_request
 
     try:
-        response: Response = http_request(
-            get_default_host_creds(uri), path, method, max_retries=0, timeout=seconds, raise_on_status=False, **options
-        )
+        return request_as_mlflow(uri, method, path, seconds, **options)
     except MlflowException as error:
         cause = error.__context__ or error
         if "CERTIFICATE_VERIFY_FAILED" in str(cause):
@@ -95,7 +91,6 @@ def _ask_as_mlflow(uri: str, method: str, path: str, seconds: float, **options: 
         if isinstance(cause, requests.RequestException) and not isinstance(cause, ValueError):
             raise StoreAway(type(cause).__name__) from None
         raise refusal(cause, "Check the MLFLOW_TRACKING_* variables.") from None
-    return response
 
 
 def _is_json(response: "Response") -> bool:
@@ -110,19 +105,9 @@ def _reach_database(uri: str, seconds: float) -> None:
         engine = create_engine(uri, poolclass=NullPool)
     except (ImportError, exc.ArgumentError) as error:
         raise refusal(error, "Install the database's driver. PostgreSQL's comes with rayolo[server].") from None
-    connected: Future[None] = Future()
-
-    def connect() -> None:
-        try:
-            engine.connect().close()
-            connected.set_result(None)
-        except Exception as error:
-            connected.set_exception(error)
-
-    # On a thread, since drivers differ in how they are given a time limit, and none limits the look-up of a name.
-    threading.Thread(target=connect, daemon=True).start()
     try:
-        failure = connected.exception(seconds)
+        # On a thread, since drivers differ in how they are given a time limit, and none limits the look-up of a name.
+        failure = in_background(lambda: engine.connect().close()).exception(seconds)
     except TimeoutError:
         raise StoreAway(f"nothing in {seconds:g} s") from None
     if failure is None:

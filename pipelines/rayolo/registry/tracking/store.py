@@ -3,24 +3,29 @@
 import atexit
 import functools
 import os
+import re
 import shutil
 import sqlite3
+import subprocess
+import sys
 import tempfile
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 from rayolo.registry.tracking.health import reach
 from rayolo.registry.tracking.relocation import follow_home
+from rayolo.runtime import ray_internals
+from rayolo.runtime.overrides import environment
 from rayolo.runtime.progress import say
 from rayolo.runtime.storage.roots import home, writable_home
 from rayolo.runtime.tracking_errors import StoreAway, refusal
 from rayolo.runtime.tracking_uri import VARIABLE, is_database_server, is_http, own_database, sqlite_uri, tracking_uri
+from yolo_core.errors import InputError
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
-    from mlflow.store.artifact.artifact_repo import ArtifactRepository
 
 CHECK_SECONDS = 4
 CONNECT_SECONDS = 15  # Enough for a database that sleeps when it is idle.
@@ -58,11 +63,9 @@ def client() -> "MlflowClient":
     return _use(connected)
 
 
-def run_artifacts(run_id: str) -> "ArtifactRepository":
-    """A run's files. MLflow's client remembers their place by the run's id, which a copy of the home has too."""
-    from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
-
-    return get_artifact_repository(client().get_run(run_id).info.artifact_uri)
+def run_artifacts(run_id: str) -> "ray_internals.ArtifactRepository":
+    """A run's files, at the place that the store names now."""
+    return ray_internals.artifacts_at(client().get_run(run_id).info.artifact_uri)
 
 
 def experiment_id(name: str) -> str:
@@ -89,12 +92,8 @@ def _use(connected: "MlflowClient") -> "MlflowClient":
     import mlflow
 
     # `set_tracking_uri` also exports the variable, which would pin this store after RAYOLO_HOME has changed.
-    given = os.environ.get(VARIABLE)
-    mlflow.set_tracking_uri(connected.tracking_uri)
-    if given is None:
-        os.environ.pop(VARIABLE, None)
-    else:
-        os.environ[VARIABLE] = given
+    with environment({VARIABLE: connected.tracking_uri}):
+        mlflow.set_tracking_uri(connected.tracking_uri)
     return connected
 
 
@@ -122,9 +121,7 @@ def _open_sqlite(database: Path, *, upgrade: bool) -> "MlflowClient":
     if not database.exists():
         writable_home()
     with FileLock(database.with_suffix(".lock")):  # Two first runs must not both create the tables.
-        if upgrade:
-            _upgrade(database)
-        return _new_client(sqlite_uri(database))
+        return _upgraded(database) if upgrade else _new_client(sqlite_uri(database))
 
 
 def _new_client(uri: str) -> "MlflowClient":
@@ -144,21 +141,47 @@ def _scratch_copy(database: Path, modified: int) -> Path:
     """A read-only home's store may need its paths or its tables changed before it can be read."""
     copy = Path(tempfile.mkdtemp(), database.name)
     atexit.register(shutil.rmtree, copy.parent, ignore_errors=True)
-    with closing(sqlite3.connect(database)) as source, closing(sqlite3.connect(copy)) as target:
-        source.backup(target)
+    _copy(database, copy)
     return copy
 
 
-def _upgrade(database: Path) -> None:
-    """A newer MLflow refuses an older one's tables. They are migrated, and a copy of the old ones is kept."""
-    from mlflow.store.db import utils as schema
-    from sqlalchemy import create_engine
+def _upgraded(database: Path) -> "MlflowClient":
+    """A newer MLflow migrates an older one's tables as it opens them, or refuses them until `mlflow db upgrade` has.
 
-    engine = create_engine(sqlite_uri(database))
-    found = schema._get_schema_version(engine)
-    if found and found != schema._get_latest_schema_revision():
-        copy = database.with_name(f"mlflow-{found}.db")
-        say(f"Another MLflow made this store. Upgrading it, and keeping a copy as {copy}.")
-        shutil.copy(database, copy)
-        schema._upgrade_db(engine)
-    engine.dispose()
+    It does not tell beforehand, so a copy is made whenever the versions differ from those at the last opening.
+    """
+    from mlflow import __version__
+
+    uri, found, stamp = sqlite_uri(database), _revision(database), database.with_suffix(".version")
+    if stamp.exists() and stamp.read_text() == f"{__version__} {found}":
+        return _new_client(uri)
+    copy = database.with_name(f"mlflow-{found}.db")
+    if found:
+        _copy(database, copy)
+    try:
+        connected = _new_client(uri)
+    except InputError:
+        done = subprocess.run([sys.executable, "-m", "mlflow", "db", "upgrade", uri], capture_output=True, text=True)
+        if done.returncode:
+            advice = f"If a newer MLflow made it, install that one. A copy of it is kept as {copy}."
+            cause = re.findall(r"^[\w.]+: .*", done.stderr, re.MULTILINE) or ["`mlflow db upgrade` failed"]
+            raise refusal(cause[-1], advice) from None
+        connected = _new_client(uri)
+    if (now := _revision(database)) == found:
+        copy.unlink()
+    elif found:
+        say(f"Another MLflow made this store. It has been upgraded, and a copy is kept as {copy}.")
+    stamp.write_text(f"{__version__} {now}")
+    return connected
+
+
+def _revision(database: Path) -> str | None:
+    """Alembic's name for the layout of the tables, if there are any."""
+    with suppress(sqlite3.DatabaseError), closing(sqlite3.connect(database)) as tables:
+        return next((str(name) for (name,) in tables.execute("SELECT version_num FROM alembic_version")), None)
+    return None
+
+
+def _copy(database: Path, copy: Path) -> None:
+    with closing(sqlite3.connect(database)) as source, closing(sqlite3.connect(copy)) as target:
+        source.backup(target)
