@@ -25,7 +25,7 @@ from benchmarks.steps import drawn_batch, drawn_samples, new_step, our_rate, pee
 from yolo_core.augment.batches import make_batch
 from yolo_core.augment.sample import Batch, Sample
 from yolo_core.images import decode_image
-from yolo_core.recipe import Augmentation
+from yolo_core.settings import Augmentation
 from yolo_core.training.cuda import on_device
 from yolo_core.training.step import TrainingStep
 

@@ -83,7 +83,7 @@ def our_speed(data: Path, epochs: int, compiled: bool) -> float:
     with connected():
         progress = run(job)
     seconds = progress.seconds
-    stepping = seconds["data"] + seconds["compute"] + seconds["exchange"]
+    stepping = seconds["data"] + seconds["compute"]
     rate = (progress.steps - 1) * progress.batch_size / stepping
     print(f"rayolo, {'compiled' if compiled else 'uncompiled'}: {rate:.0f} images/s, AP {progress.ap:.3f}, ", end="")
     print(f"waiting for data {seconds['data'] / stepping:.1%} of the steps' time. {time_report(progress)}")

@@ -27,7 +27,7 @@ from rayolo.stream.mosaic_worker import Feed
 from rayolo.stream.plan import EpochOrder, Plan
 from yolo_core.detector import Detector
 from yolo_core.precision import fast_dtype
-from yolo_core.recipe import Augmentation
+from yolo_core.settings import Augmentation
 
 RAYOLO = [sys.executable, "-m", "rayolo"]
 ROUNDS = 3

@@ -12,8 +12,9 @@ from yolo_core.augment.batches import make_batch
 from yolo_core.augment.sample import Batch, Sample
 from yolo_core.models.config import default_config
 from yolo_core.models.network import Network
-from yolo_core.recipe import Augmentation, LossSettings, OptimiserSettings, RunShape
+from yolo_core.settings import Augmentation, LossSettings, OptimiserSettings
 from yolo_core.training.cuda import on_device
+from yolo_core.training.recipe import RunShape, resolve_loss, resolve_optimiser
 from yolo_core.training.step import TrainingStep
 
 
@@ -42,7 +43,11 @@ def new_step(
     network = Network(default_config(model, [str(number) for number in range(classes)], batch.images.shape[1]))
     shape = RunShape(steps=100_000, batch_size=len(batch.images), epoch_size=10_000, fine_tuning=False)
     target = torch.device(device, 0) if device == "cuda" else torch.device(device)
-    return TrainingStep(network, LossSettings(), OptimiserSettings(), shape, target, dtype=dtype, compiled=compiled)
+    loss, optimiser = (
+        resolve_loss(LossSettings(), "muon", network.config),
+        resolve_optimiser(OptimiserSettings(), shape),
+    )
+    return TrainingStep(network, loss, optimiser, shape.steps, shape.batch_size, target, dtype=dtype, compiled=compiled)
 
 
 def our_rate(step: TrainingStep, batch: Batch, seconds: float) -> float:

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from yolo_core.recipe import BoxLoss
+from yolo_core.settings import BoxLoss
 
 _EPSILON = 1e-7
 

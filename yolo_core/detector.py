@@ -17,7 +17,6 @@ from yolo_core.detections import PREDICTION, Detections, Thresholds
 from yolo_core.errors import InputError
 from yolo_core.letterbox import Letterboxed, letterbox
 from yolo_core.models.config import check_image_size
-from yolo_core.models.decoding import decode_level
 from yolo_core.models.fusion import fused_copy
 from yolo_core.models.network import Network
 from yolo_core.nms import suppress
@@ -56,7 +55,6 @@ class Detector:
         self.device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
         self._dtype = fast_dtype(self.device) if fast else torch.float32
         self._network = fused_copy(network).to(self.device, self._dtype).to(memory_format=torch.channels_last)
-        self._anchors = torch.tensor(self.config.anchors, dtype=torch.float32, device=self.device)
 
     @classmethod
     def load(
@@ -125,23 +123,8 @@ class Detector:
     def _detect_batch(self, pixels: NDArray[np.uint8], thresholds: Thresholds) -> list[Detections]:
         """pixels: (batch, height, width, 3). Boxes come back in those pixels."""
         inputs = torch.from_numpy(pixels).to(self.device).permute(0, 3, 1, 2).to(self._dtype).div_(255)
-        by_level = []
-        for level, raw in enumerate(self._network(inputs)):
-            # No score exceeds its objectness, so most predictions need never be decoded.
-            likely = (raw[..., 4].float().sigmoid() > thresholds.confidence).nonzero()
-            image, row, column, anchor = likely.unbind(1)
-            cells, anchors = torch.stack([column, row], 1), self._anchors[level, anchor]
-            boxes, scores = decode_level(raw[image, row, column, anchor].float(), cells, anchors, self.config, level)
-            counts = torch.bincount(image, minlength=len(pixels)).tolist()
-            by_level.append((boxes.split(counts), scores.split(counts)))
-        return [
-            suppress(
-                torch.cat([boxes[image] for boxes, _ in by_level]),
-                torch.cat([scores[image] for _, scores in by_level]),
-                thresholds,
-            )
-            for image in range(len(pixels))
-        ]
+        candidates = self._network.heads.candidates(self._network(inputs), thresholds.confidence)
+        return [suppress(boxes, scores, thresholds) for boxes, scores in candidates]
 
 
 def _each_image(images: ImageSource | Iterable[ImageSource]) -> Iterator[ImageSource]:

@@ -207,7 +207,7 @@ class Run:
             [step if key.startswith("loss/") else (step, value) for step, value in rows]
             for key, rows in zip(keys, history, strict=True)
         ]
-        models = (version_weights(versions[0]), last.network, last.average)
+        models = (version_weights(versions[0]), last.network, last.ema)
         registered, network, average = (hash_arrays(safetensors.numpy.load(data)) for data in models)
         metrics = hashlib.sha256(repr(steps).encode()).hexdigest()
         return Fingerprint(registered, network, average, hash_arrays(dict(last.optimiser)), metrics)

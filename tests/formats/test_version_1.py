@@ -21,7 +21,7 @@ from rayolo.train.preparation import restore
 from tests.formats.version_1 import IMAGE, unpack
 from yolo_core.detections import Thresholds
 from yolo_core.images import decode_image
-from yolo_core.recipe import RunShape
+from yolo_core.training.recipe import RunShape, resolve_loss, resolve_optimiser
 from yolo_core.training.step import TrainingStep
 from yolo_core.weights.files import load_network
 
@@ -125,7 +125,8 @@ def test_the_stopped_run_gets_each_parameters_momentum_back(stored):
     saved = newest_checkpoint(RunFolder(locate(checkpoints.parent)), pytest.fail)
     assert (saved.progress.step, saved.progress.steps) == (stored.stopped_at, 40)
     network = load_network(saved.network, "the checkpoint")
-    step = TrainingStep(network, job.loss, job.optimiser, RunShape(40, 4, 4, False), torch.device("cpu"))
+    optimiser = resolve_optimiser(job.optimiser, RunShape(40, 4, 4, False))
+    step = TrainingStep(network, resolve_loss(job.loss, "muon", network.config), optimiser, 40, 4, torch.device("cpu"))
     restore(step, saved)
     step.optimiser.gradient.copy_(step.optimiser.state["momentum"])
     found = dict(zip(map(id, step.optimiser.parameters), step.optimiser.gradient_views, strict=True))

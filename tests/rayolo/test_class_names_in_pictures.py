@@ -64,8 +64,8 @@ def test_accents_greek_and_cyrillic_need_no_installed_font():
 def test_the_charts_do_the_same(shapes, home):
     split = ingest(shapes).split("val")
     found = [Detections(each.boxes, np.ones(len(each.boxes), np.float32), each.classes) for each in truths(split)]
-    files = evaluation_files(split, found, ["安全", "고양이", "cat"])
-    numbered = evaluation_files(split, found, ["安全", "class 1", "cat"])
+    files = dict(evaluation_files(split, found, ["安全", "고양이", "cat"]))
+    numbered = dict(evaluation_files(split, found, ["安全", "class 1", "cat"]))
     for name in ("precision-recall.png", "confusion-matrix.png"):
         assert has_blocks(decode_image(files[name]))
         assert files[name] == numbered[name]

@@ -19,7 +19,8 @@ from yolo_core.weights.files import network_to_bytes
 
 
 def weights(**changes):
-    network = Network(replace(default_config("yolov5n", ["seed"], 160), anchors=(((6.0, 6.0),),) * 3, **changes))
+    config = default_config("yolov5n", ["seed"], 160)
+    network = Network(replace(config, head=replace(config.head, anchors=(((6.0, 6.0),),) * 3), **changes))
     with torch.no_grad():
         for level, head in enumerate(network.heads):
             head.weight.zero_()

@@ -9,7 +9,7 @@ from yolo_core.augment.colour import draw_colours
 from yolo_core.augment.mixing import cutmix, draw_patch, mixup
 from yolo_core.augment.mosaic import draw_view, place_four, place_one, render
 from yolo_core.augment.sample import Batch, Pixels, Sample
-from yolo_core.recipe import Augmentation
+from yolo_core.settings import Augmentation
 
 
 def make_batch(

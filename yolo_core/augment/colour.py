@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from yolo_core.recipe import Augmentation
+from yolo_core.settings import Augmentation
 
 _MEAN = np.full((3, 3), 1 / 3)
 _QUARTER_TURN = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]]) / np.sqrt(3)

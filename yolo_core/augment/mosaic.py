@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from yolo_core.augment.sample import Labels, Pixels, Sample, box_areas, clip_labels, still_visible
-from yolo_core.recipe import Augmentation
+from yolo_core.settings import Augmentation
 
 GREY = 114
 _FLIP_CODES = {(True, False): 1, (False, True): 0, (True, True): -1}

@@ -20,16 +20,6 @@ _ACTIVATIONS: dict[Activation, Callable[[], nn.Module]] = {
 }
 
 
-def _activated(features: Tensor, norm: nn.Module, activation: nn.Module) -> Tensor:
-    fusable = norm.training and features.is_cpu and features.dtype in (torch.float32, torch.bfloat16)
-    if fusable and isinstance(norm, nn.BatchNorm2d) and not torch.compiler.is_compiling():
-        from yolo_core.models.cpu_norm import normalise_and_activate  # Predicting does not need Numba.
-
-        return normalise_and_activate(features, norm, activation)
-    activated: Tensor = activation(norm(features))
-    return activated
-
-
 @dataclass(frozen=True)
 class Style:
     """What follows each convolution in a block."""
@@ -54,7 +44,8 @@ class ConvUnit(nn.Module):
         self.activation = style.make_activation()
 
     def forward(self, features: Tensor) -> Tensor:
-        return _activated(self.conv(features), self.norm, self.activation)
+        activated: Tensor = self.activation(self.norm(self.conv(features)))
+        return activated
 
 
 class Focus(ConvUnit):
@@ -114,7 +105,7 @@ class BottleneckCSP(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         branches = [self.transition(self.bottlenecks(self.main(features))), self.bypass(features)]
-        merged: Tensor = self.merge(_activated(torch.cat(branches, 1), self.norm, self.activation))
+        merged: Tensor = self.merge(self.activation(self.norm(torch.cat(branches, 1))))
         return merged
 
 

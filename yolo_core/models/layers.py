@@ -16,7 +16,7 @@ class Layer:
     source: str | None = None
     """The layer to read, if not the one before."""
     level: int | None = None
-    """The detection level (0 is the finest) whose Out convolution reads this layer."""
+    """The detection level (0 is the finest) whose head reads this layer."""
     activation: Activation | None = None
     """In place of the preset's own."""
 

@@ -1,10 +1,9 @@
 """A preset's layers, built and wired together."""
 
-import math
-
 import torch
 from torch import Tensor, nn
 
+from yolo_core.heads.table import HEADS
 from yolo_core.models import blocks, layers
 from yolo_core.models.config import ModelConfig
 from yolo_core.models.presets import PRESETS
@@ -13,7 +12,7 @@ from yolo_core.models.presets import PRESETS
 class Network(nn.Module):
     """Images to raw predictions.
 
-    `layers` holds the body in order, and `heads` the Out convolutions, finest level first. `sources`
+    `layers` holds the body in order, and `heads` the head's levels, finest first. `sources`
     and `taps` say what each of them reads: 0 is the images, and n + 1 the output of layer n.
     """
 
@@ -40,27 +39,19 @@ class Network(nn.Module):
                 taps[layer.level] = previous + 1
         self.taps = tuple(taps[level] for level in range(len(config.strides)))
         self._needed_later = frozenset([*numbers.values(), *self.taps])
-        self.heads = nn.ModuleList(
-            _head(widths[tap], stride, config) for tap, stride in zip(self.taps, config.strides, strict=True)
-        )
+        tapped = [widths[tap] for tap in self.taps]
+        self.heads = HEADS[type(config.head)](config.head, tapped, config.strides, len(config.classes))
 
     def forward(self, images: Tensor) -> list[Tensor]:
-        """images: (batch, 3, height, width), RGB in 0..1.
-
-        Returns by level (batch, rows, columns, anchors, 5 + classes): the logits of x, y, width,
-        height, objectness and each class. With channels-last input these are views, not copies.
-        """
+        """images: (batch, 3, height, width), RGB in 0..1. Returns the head's raw predictions."""
         outputs = {0: images}
         for previous, (layer, sources) in enumerate(zip(self.layers, self.sources, strict=True)):
             parts = [outputs[source] for source in sources]
             if previous not in self._needed_later:
                 del outputs[previous]
             outputs[previous + 1] = layer(torch.cat(parts, 1) if len(parts) > 1 else parts[0])
-        per_cell = (self.config.anchors_per_level, 5 + len(self.config.classes))
-        return [
-            head(outputs[tap]).permute(0, 2, 3, 1).unflatten(3, per_cell)
-            for head, tap in zip(self.heads, self.taps, strict=True)
-        ]
+        predictions: list[Tensor] = self.heads([outputs[tap] for tap in self.taps])
+        return predictions
 
 
 def _build(layer: layers.Layer, inputs: int, style: blocks.Style) -> nn.Module:
@@ -86,13 +77,3 @@ def _build(layer: layers.Layer, inputs: int, style: blocks.Style) -> nn.Module:
         case layers.Concat():
             return nn.Identity()  # The network joins the inputs of any layer that has several.
     raise TypeError(f"no module for {layer}")
-
-
-def _head(inputs: int, stride: int, config: ModelConfig) -> nn.Conv2d:
-    """An Out convolution that starts by expecting 8 objects in a 640 px image, of any class."""
-    classes = len(config.classes)
-    objectness = math.log(8 / (640 / stride) ** 2)
-    priors = [0.0] * 4 + [objectness] + [math.log(0.6 / (classes - 0.99))] * classes
-    head = nn.Conv2d(inputs, config.anchors_per_level * len(priors), 1)
-    head.bias = nn.Parameter(torch.tensor(priors * config.anchors_per_level))
-    return head

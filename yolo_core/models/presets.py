@@ -1,10 +1,12 @@
-"""Every architecture that can be picked by name, with the anchors and loss it was published with."""
+"""Every architecture that can be picked by name, with the head and the loss that it was published with."""
 
 import math
 from dataclasses import dataclass, replace
-from typing import Literal
 
 from yolo_core.errors import InputError
+from yolo_core.heads.anchor.config import AnchorConfig
+from yolo_core.heads.anchor.fitting import Anchors, as_anchors
+from yolo_core.heads.config import HeadConfig
 from yolo_core.models.layers import (
     C3,
     SPP,
@@ -19,22 +21,18 @@ from yolo_core.models.layers import (
     TinyCSP,
     Upsample,
 )
-
-Anchors = tuple[tuple[tuple[float, float], ...], ...]
-"""[level][anchor] (width, height), in pixels."""
-SizeDecoding = Literal["exp", "squared-sigmoid"]
+from yolo_core.settings import LossSettings
 
 
 @dataclass(frozen=True)
 class Preset:
     layers: tuple[Layer, ...]
     strides: tuple[int, ...]
-    anchors: Anchors
     activation: Activation
     norm_epsilon: float
-    size_decoding: SizeDecoding
-    box_loss: Literal["ciou", "giou"]
-    matching: Literal["side-ratio", "shape-iou"]
+    head: HeadConfig
+    loss: LossSettings
+    """Fills the blanks of a job's."""
 
 
 def _yolov4_layers() -> tuple[Layer, ...]:
@@ -136,29 +134,22 @@ def _yolov4(layers: tuple[Layer, ...], strides: tuple[int, ...], anchors: Anchor
     return Preset(
         layers,
         strides,
-        anchors,
         activation="leaky",
         norm_epsilon=1e-5,
-        size_decoding="exp",
-        box_loss="ciou",
-        matching="shape-iou",
+        head=AnchorConfig(as_anchors(anchors), (2.0,) * len(strides), "exp"),
+        loss=LossSettings(box="ciou", matching="shape-iou"),
     )
 
 
 def _yolov5(depth: float, width: float, focus: bool) -> Preset:
+    anchors = ((10, 13), (16, 30), (33, 23)), ((30, 61), (62, 45), (59, 119)), ((116, 90), (156, 198), (373, 326))
     return Preset(
         _yolov5_layers(depth, width, focus),
         strides=(8, 16, 32),
-        anchors=(
-            ((10, 13), (16, 30), (33, 23)),
-            ((30, 61), (62, 45), (59, 119)),
-            ((116, 90), (156, 198), (373, 326)),
-        ),
         activation="leaky" if focus else "silu",
         norm_epsilon=1e-3,
-        size_decoding="squared-sigmoid",
-        box_loss="giou" if focus else "ciou",
-        matching="side-ratio",
+        head=AnchorConfig(as_anchors(anchors), (2.0,) * 3, "squared-sigmoid"),
+        loss=LossSettings(box="giou" if focus else "ciou", matching="side-ratio"),
     )
 
 

@@ -1,1 +1,1 @@
-"""One training step: matching, loss, optimiser and weight average."""
+"""One training step: its recipe, the optimiser and the EMA."""

@@ -10,7 +10,7 @@ from torch import Tensor
 from yolo_core.augment.sample import Batch
 from yolo_core.models.network import Network
 from yolo_core.precision import fast_dtype
-from yolo_core.training.transfer import DeviceBatch, padded_length, to_device
+from yolo_core.training.device_batch import DeviceBatch, padded_length, to_device
 
 USABLE_MEMORY = 0.7
 
@@ -79,7 +79,7 @@ def largest_batch(network: Network, device: torch.device) -> int:
     with torch.autocast("cuda", fast_dtype(device), cache_enabled=False):
         outputs = probe(images)
     weights = sum(parameter.nbytes for parameter in probe.parameters())
-    # The pass also holds a half-size copy of the weights; the optimiser and the average hold about ten more.
+    # The pass also holds a half-size copy of the weights; the optimiser and the EMA hold about ten more.
     per_image = (torch.cuda.memory_allocated(device) - before - weights / 2) / len(images)
     del outputs
     free, _ = torch.cuda.mem_get_info(device)

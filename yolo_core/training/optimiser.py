@@ -6,14 +6,14 @@ Rates arrive as a tensor and nothing is read back, so an update can be recorded 
 from itertools import groupby
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.linalg import matrix_norm
 
 from yolo_core.models.network import Network
+from yolo_core.settings import Algorithm
+from yolo_core.torch_internals import foreach_add_, foreach_copy_
 
 MAX_GRADIENT_NORM = 10.0
-SGD_WEIGHT_DECAY = 5e-4
-SGD_NOMINAL_BATCH = 64
 ADAM_SQUARES_DECAY = 0.99
 # The coefficients of x, x^3 and x^5. Each polynomial is the one closest to 1 on what the last leaves of 0.005 to 1,
 # with 5% of room above for rounding. The four come as near as Muon's usual five, and end within 0.13 of 1.
@@ -37,17 +37,18 @@ def orthogonalise(matrices: Tensor, dtype: torch.dtype) -> Tensor:
 
 
 class Optimiser:
-    """The flat order is: hidden kernels sorted by shape, the heads' kernels, then biases and batch-norm gains."""
+    """The flat order is: hidden kernels sorted by shape, the output kernels, then biases and batch-norm gains."""
 
-    def __init__(self, network: Network, recipe: str, dtype: torch.dtype, images_per_update: int) -> None:
-        self.recipe = recipe
-        # The gradient is a sum over images, so the decay has to grow with them to keep its share.
-        self.weight_decay = SGD_WEIGHT_DECAY * images_per_update / SGD_NOMINAL_BATCH
+    def __init__(self, network: Network, algorithm: Algorithm, weight_decay: float, dtype: torch.dtype) -> None:
+        self.algorithm, self.weight_decay = algorithm, weight_decay
         self.dtype = dtype if dtype == torch.bfloat16 else torch.float32
         trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
-        in_heads = {id(parameter) for head in network.heads for parameter in head.parameters()}
-        hidden = sorted((each for each in trained if each.ndim == 4 and id(each) not in in_heads), key=_matrix_shape)
-        kernels = hidden + [each for each in trained if each.ndim == 4 and id(each) in in_heads]
+        # A convolution has a bias only where no batch norm follows it, which is at the outputs.
+        outputs = {
+            id(each.weight) for each in network.modules() if isinstance(each, nn.Conv2d) and each.bias is not None
+        }
+        hidden = sorted((each for each in trained if each.ndim == 4 and id(each) not in outputs), key=_matrix_shape)
+        kernels = hidden + [each for each in trained if each.ndim == 4 and id(each) in outputs]
         self.parameters = kernels + [each for each in trained if each.ndim != 4]
         self.stacks = [(len(list(alike)), *shape) for shape, alike in groupby(hidden, _matrix_shape)]
         self.hidden_size = sum(each.numel() for each in hidden)
@@ -71,26 +72,26 @@ class Optimiser:
 
     def collect_gradient(self) -> None:
         """Add the last backward pass to the gradient of the next update."""
-        torch._foreach_add_(self.gradient_views, [each.grad for each in self.parameters])  # type: ignore[misc]
+        foreach_add_(self.gradient_views, [each.grad for each in self.parameters])  # type: ignore[misc]
         for parameter in self.parameters:
             parameter.grad = None
 
     @torch.no_grad()
     def update(self, kernel_rate: Tensor, other_rate: Tensor, momentum: Tensor) -> Tensor:
         """Apply the gradient and clear it. Returns whether it was finite; if not, no weight or state has changed."""
-        torch._foreach_copy_(self.weight_views, list[Tensor](self.parameters))
+        foreach_copy_(self.weight_views, list[Tensor](self.parameters))
         norm = self.gradient.norm()
         finite: Tensor = norm.isfinite()
         self.gradient.mul_((MAX_GRADIENT_NORM / (norm + 1e-6)).clamp(max=1)).nan_to_num_(0)
         self.state["updates"] += finite
-        if self.recipe == "sgd":
+        if self.algorithm == "sgd":
             self._sgd(kernel_rate * finite, momentum, finite)
         else:
             self.state["momentum"].lerp_(self.gradient, (1 - momentum) * finite)
             self._muon(kernel_rate * finite, momentum)
             self._adam(other_rate * finite, momentum, finite)
         self.gradient.zero_()
-        torch._foreach_copy_(list[Tensor](self.parameters), self.weight_views)
+        foreach_copy_(list[Tensor](self.parameters), self.weight_views)
         return finite
 
     def _sgd(self, rate: Tensor, momentum: Tensor, finite: Tensor) -> None:
@@ -99,9 +100,9 @@ class Optimiser:
         self.weights -= rate * (self.gradient + momentum * velocity)
 
     def _muon(self, rate: Tensor, momentum: Tensor) -> None:
-        """Move each kernel by `rate` times its length, and keep that length.
+        """Muon (Jordan et al., 2024), scaled to move each kernel by `rate` times its norm, which is then restored.
 
-        Batch norm follows every hidden kernel, so only its direction matters. With the length fixed, one rate
+        Batch norm follows every hidden kernel, so only its direction matters. With the norm fixed, one rate
         suits fresh and pretrained weights of any scale, and there is no weight decay to tune.
         """
         hidden, sizes = slice(self.hidden_size), [count * rows * columns for count, rows, columns in self.stacks]
@@ -110,15 +111,15 @@ class Optimiser:
             self.stacks, self.weights[hidden].split(sizes), nesterov.split(sizes), strict=True
         ):
             kernels, direction = flat.view(shape), orthogonalise(slope.view(shape), self.dtype)
-            length = matrix_norm(kernels, keepdim=True)
-            kernels.addcmul_(direction, rate * length / (matrix_norm(direction, keepdim=True) + 1e-12), value=-1)
-            kernels *= length / (matrix_norm(kernels, keepdim=True) + 1e-12)
+            norm = matrix_norm(kernels, keepdim=True)
+            kernels.addcmul_(direction, rate * norm / (matrix_norm(direction, keepdim=True) + 1e-12), value=-1)
+            kernels *= norm / (matrix_norm(kernels, keepdim=True) + 1e-12)
 
     def _adam(self, rate: Tensor, momentum: Tensor, finite: Tensor) -> None:
         rest, updates = slice(self.hidden_size, None), self.state["updates"].clamp(min=1)
         squares = self.state["squares"].lerp_(self.gradient[rest].square(), (1 - ADAM_SQUARES_DECAY) * finite)
-        spread = (squares / (1 - ADAM_SQUARES_DECAY**updates)).sqrt() + 1e-8
-        self.weights[rest] -= rate / (1 - momentum**updates) * self.state["momentum"][rest] / spread
+        deviation = (squares / (1 - ADAM_SQUARES_DECAY**updates)).sqrt() + 1e-8
+        self.weights[rest] -= rate / (1 - momentum**updates) * self.state["momentum"][rest] / deviation
 
 
 def _matrix_shape(kernel: Tensor) -> tuple[int, int]:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from yolo_core.errors import InputError
+from yolo_core.heads.anchor.config import AnchorConfig
 from yolo_core.models.blocks import ConvUnit
 from yolo_core.models.config import MAX_CLASSES, default_config
 from yolo_core.models.network import Network
@@ -67,10 +68,7 @@ def read_trained(data: bytes, classes: Sequence[str] | None, cfg: str | None) ->
         classes = COCO_CLASSES
     if len(classes) != contents.class_count:
         raise InputError(f"it has {contents.class_count} classes, but {len(classes)} names were given.")
-    network = _load(data, contents, classes)
-    if cfg is not None:
-        network.config = with_cfg(network.config, cfg)
-    return network
+    return _load(data, contents, classes, cfg)
 
 
 def read_any(data: bytes) -> Network:
@@ -82,12 +80,13 @@ def read_any(data: bytes) -> Network:
     return _load(data, contents, COCO_CLASSES if contents.class_count == len(COCO_CLASSES) else unnamed)
 
 
-def _load(data: bytes, contents: _Contents, classes: Sequence[str]) -> Network:
+def _load(data: bytes, contents: _Contents, classes: Sequence[str], cfg: str | None = None) -> Network:
     published = _PUBLISHED[contents.preset]
     config = default_config(contents.preset, classes, published.image_size)
     if contents.convolutions is None:
-        config = replace(config, centre_scales=published.centre_scales)
-    network = Network(config)
+        assert isinstance(config.head, AnchorConfig)
+        config = replace(config, head=replace(config.head, centre_scales=published.centre_scales))
+    network = Network(config if cfg is None else with_cfg(config, cfg))
     offset = _header_size(data)
     with torch.no_grad():
         for tensors in islice(_in_file_order(network), contents.convolutions):

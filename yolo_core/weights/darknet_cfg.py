@@ -3,8 +3,12 @@
 from dataclasses import replace
 
 from yolo_core.errors import InputError
-from yolo_core.models.config import ModelConfig, as_anchors
+from yolo_core.heads.anchor.config import AnchorConfig
+from yolo_core.heads.anchor.fitting import as_anchors
+from yolo_core.models.config import ModelConfig
 from yolo_core.models.presets import PRESETS
+
+_ANCHORS_PER_LEVEL = 3
 
 
 def with_cfg(config: ModelConfig, text: str) -> ModelConfig:
@@ -22,12 +26,9 @@ def with_cfg(config: ModelConfig, text: str) -> ModelConfig:
             if int(options.get("new_coords", 0)):
                 raise InputError("its .cfg sets new_coords, which belongs to Scaled-YOLOv4 and is not supported.")
         net = sections[0][1]
-        return replace(
-            config,
-            image_size=max(int(net["width"]), int(net["height"])),
-            anchors=as_anchors(_masked_anchors(options, config.anchors_per_level) for options in outputs),
-            centre_scales=tuple(float(options.get("scale_x_y", 1)) for options in outputs),
-        )
+        anchors = as_anchors(_masked_anchors(options, _ANCHORS_PER_LEVEL) for options in outputs)
+        head = AnchorConfig(anchors, tuple(float(options.get("scale_x_y", 1)) for options in outputs), "exp")
+        return replace(config, image_size=max(int(net["width"]), int(net["height"])), head=head)
     except KeyError as error:
         raise InputError(f"its .cfg does not set {error}.") from error
     except ValueError as error:

@@ -1,11 +1,14 @@
 """The config and the format version in a model file's metadata, which can be read without torch."""
 
 import json
-from dataclasses import asdict
+from collections.abc import Mapping
+from dataclasses import asdict, fields
+from typing import Any
 
 from yolo_core.detections import DEFAULT_MAX_DETECTIONS
 from yolo_core.errors import InputError
-from yolo_core.models.config import ModelConfig, as_anchors
+from yolo_core.models.config import ModelConfig
+from yolo_core.models.presets import preset_named
 
 FORMAT_VERSION = 2
 HEADER_START = 8
@@ -14,12 +17,28 @@ _METADATA_KEY = "rayolo.model"
 _ADDED_IN_VERSION_2 = {"max_detections": DEFAULT_MAX_DETECTIONS, "scores_lone_class": False}
 
 
+def model_fields(config: ModelConfig) -> dict[str, Any]:
+    """The config as it is stored, with the head's fields beside the model's."""
+    return {name: value for name, value in vars(config).items() if name != "head"} | asdict(config.head)
+
+
+def model_config(stored: Mapping[str, Any]) -> ModelConfig:
+    """The reverse of `model_fields`. The preset says which kind of head the fields describe."""
+    kind = type(preset_named(stored["preset"]).head)
+    head = kind(**{field.name: _frozen(stored[field.name]) for field in fields(kind)})
+    return ModelConfig(stored["preset"], tuple(stored["classes"]), stored["image_size"], head, stored["max_detections"])
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(map(_frozen, value)) if isinstance(value, list | tuple) else value
+
+
 def metadata_of(config: ModelConfig) -> dict[str, str]:
     """In the lowest version that can say it. A serving process keeps the code of the first model that it loaded."""
-    fields = {"version": FORMAT_VERSION, **asdict(config)}
-    if fields.items() >= _ADDED_IN_VERSION_2.items():
-        fields = {key: value for key, value in fields.items() if key not in _ADDED_IN_VERSION_2} | {"version": 1}
-    return {_METADATA_KEY: json.dumps(fields)}
+    stored = {"version": FORMAT_VERSION, **model_fields(config)}
+    if stored.items() >= _ADDED_IN_VERSION_2.items():
+        stored = {key: value for key, value in stored.items() if key not in _ADDED_IN_VERSION_2} | {"version": 1}
+    return {_METADATA_KEY: json.dumps(stored)}
 
 
 def read_config(data: bytes) -> ModelConfig:
@@ -38,15 +57,6 @@ def read_config(data: bytes) -> ModelConfig:
                 "Upgrade rayolo."
             )
         stored |= _ADDED_IN_VERSION_2 if stored["version"] == 1 else {}
-        return ModelConfig(
-            preset=stored["preset"],
-            classes=tuple(stored["classes"]),
-            image_size=stored["image_size"],
-            anchors=as_anchors(stored["anchors"]),
-            centre_scales=tuple(stored["centre_scales"]),
-            size_decoding=stored["size_decoding"],
-            max_detections=stored["max_detections"],
-            scores_lone_class=bool(stored["scores_lone_class"]),
-        )
+        return model_config(stored)
     except (KeyError, TypeError, ValueError, RecursionError) as error:
         raise InputError(f"the description of its model is damaged ({error!r}).") from error

@@ -29,6 +29,17 @@ class StandIn:
         if isinstance(state, dict):
             vars(self).update(state)
 
+    @property
+    def parts(self) -> dict[str, Any]:
+        """A module's children, under the key that published files have for them."""
+        return dict(vars(self)["_modules"])
+
+    @property
+    def tensors(self) -> dict[str, Any]:
+        """A module's own parameters and buffers."""
+        stored = vars(self)["_parameters"] | vars(self)["_buffers"]
+        return {name: tensor for name, tensor in stored.items() if tensor is not None}
+
 
 def unpickle_checkpoint(data: bytes) -> Any:
     """The checkpoint's tensors and plain values, with a StandIn subclass of the same name for each other object."""

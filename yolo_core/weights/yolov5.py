@@ -12,8 +12,10 @@ import torch
 from torch import nn
 
 from yolo_core.errors import InputError
+from yolo_core.heads.anchor.config import AnchorConfig
+from yolo_core.heads.anchor.fitting import as_anchors
 from yolo_core.models import blocks, layers
-from yolo_core.models.config import ModelConfig, as_anchors, default_config
+from yolo_core.models.config import ModelConfig, default_config
 from yolo_core.models.network import Network
 from yolo_core.models.presets import PRESETS
 from yolo_core.weights.pickles import StandIn, unpickle_checkpoint
@@ -48,7 +50,7 @@ def read(data: bytes) -> Network:
 def _convert(model: Any, options: Any) -> Network:
     if _kind(model) == "ClassificationModel":
         raise InputError("it is a classification model, not a detector.")
-    *body, detect = model._modules["model"]._modules.values()
+    *body, detect = model.parts["model"].parts.values()
     if _kind(detect) == "Segment":
         raise InputError("it is a segmentation model. Only detection models can be read.")
     config = _config(model, body, detect, options)
@@ -60,7 +62,7 @@ def _convert(model: Any, options: Any) -> Network:
             _copy(theirs, ours, f"layer {number}")
         _require("the last layer", _kind(detect), "Detect")
         _require("the input of the last layer", _sources(detect, len(body)), network.taps)
-        _copy(detect._modules["m"], network.heads, "the last layer")
+        _copy(detect.parts["m"], nn.ModuleList(network.heads), "the last layer")
     except InputError as error:
         raise InputError(f"its architecture is not a standard {config.preset}: {error}") from error
     return network
@@ -69,8 +71,8 @@ def _convert(model: Any, options: Any) -> Network:
 def _config(model: Any, body: list[Any], detect: Any, options: Any) -> ModelConfig:
     if _kind(body[0]) == "Focus":
         raise InputError("it starts with Focus, so it is from YOLOv5 5.0 or earlier. Only 6.x and 7.x can be read.")
-    width = len(body[0]._modules["conv"]._parameters["weight"])
-    anchors = detect._buffers["anchors"]
+    width = len(body[0].parts["conv"].tensors["weight"])
+    anchors = detect.tensors["anchors"]
     if width not in _PRESET_BY_STEM_WIDTH or len(anchors) != 3:
         raise InputError(
             f"its architecture, with a stem of {width} channels and {len(anchors)} detection levels, is none of "
@@ -86,14 +88,15 @@ def _config(model: Any, body: list[Any], detect: Any, options: Any) -> ModelConf
     if anchors.shape[1:].numel() > 1024:
         raise InputError(f"its anchors have the shape {tuple(anchors.shape)}.")
     in_pixels = anchors.float() * torch.tensor(strides).view(-1, 1, 1)
-    return replace(config, anchors=as_anchors(in_pixels.tolist()))
+    assert isinstance(config.head, AnchorConfig)
+    return replace(config, head=replace(config.head, anchors=as_anchors(in_pixels.tolist())))
 
 
 def _copy(theirs: Any, ours: nn.Module, where: str) -> None:
     same_names = {name: name for name, _ in ours.named_children()}
     kind, parts = _COUNTERPARTS.get(type(ours), (type(ours).__name__, same_names))
     _require(where, _kind(theirs).replace("SyncBatchNorm", "BatchNorm2d"), kind)
-    their_parts = dict(theirs._modules)
+    their_parts = theirs.parts
     if isinstance(ours, blocks.SPP):
         _require(f"the pool size of {where}", their_parts.pop("m").kernel_size, 5)
     if isinstance(ours, blocks.Bottleneck):
@@ -104,9 +107,8 @@ def _copy(theirs: Any, ours: nn.Module, where: str) -> None:
             _require(f"the {setting} of {where}", getattr(theirs, setting), getattr(ours, setting))
 
     if not parts:
-        stored = {name: value for name, value in (theirs._parameters | theirs._buffers).items() if value is not None}
-        _require(f"the shape of {where}", _shapes(stored), _shapes(ours.state_dict()))
-        ours.load_state_dict(stored)
+        _require(f"the shape of {where}", _shapes(theirs.tensors), _shapes(ours.state_dict()))
+        ours.load_state_dict(theirs.tensors)
     for our_name, their_name in parts.items():
         _copy(their_parts[their_name], ours.get_submodule(our_name), f"{where}.{their_name}")
 

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from rayolo.cli.options import SetOption
-from rayolo.cli.output import JsonFlag, emit
+from rayolo.cli.output import JsonFlag, emit, table
 
 app = typer.Typer()
 
@@ -69,12 +69,16 @@ def train(
 
     result = train(settings)
     start = "" if result.start_ap is None else f", from AP {result.start_ap:.3f} at the start"
+    rows = [(label, each.boxes, each.ap, each.ap50) for label, each in result.per_class.items()]
     emit(
         as_json,
         asdict(result),
+        table(("class", "boxes", "AP", "AP50"), rows),
         f"Registered {result.model_uri}: AP {result.ap:.3f}, AP50 {result.ap50:.3f}{start} (run {result.run_id}).",
         *result.notes,
         f"{result.verdict.outcome.capitalize()}: {result.verdict.reason}",
+        f"The curves, the confusion matrix and the worst images are in {result.pictures}",
+        f"Next: rayolo predict {settings.name}/{result.version} YOUR_IMAGES --output predictions",
     )
 
 

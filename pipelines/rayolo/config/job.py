@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
@@ -14,18 +14,14 @@ from rayolo.config.section import Section
 from yolo_core.errors import InputError
 from yolo_core.models.config import check_image_size
 from yolo_core.models.presets import preset_named
-from yolo_core.recipe import Augmentation, LossSettings, OptimiserSettings
+from yolo_core.settings import Augmentation, HeadSettings, LossSettings, OptimiserSettings
 
 DEFAULT_MODEL = "yolov5n"
 
-
-class HeadSettings(Section):
-    centre_scale: float | None = Field(default=None, ge=1, le=4)
-    """How many cells' width a cell predicts centres over. Default: 2, or the weights' own."""
-    sizes: Literal["exp", "squared-sigmoid"] | None = None
-    """How sizes are decoded. Default: the preset's, or the weights' own."""
-    fit_anchors: bool = True
-    """Whether to refit anchors that cover the training boxes badly."""
+if TYPE_CHECKING:
+    Sources = Any  # A job is given one or several, as text or paths, and holds them as a tuple of text.
+else:
+    Sources = tuple[str, ...]
 
 
 class ValidationSettings(Section):
@@ -60,7 +56,7 @@ class ResourceSettings(Section):
 class Job(Section):
     name: str
     """The registered model, and the MLflow experiment."""
-    source: tuple[str, ...] = Field(min_length=1)
+    source: Sources = Field(min_length=1)
     """A dataset's folder, file or s3:// URL; or a list of them, merged by class name."""
     model: str | None = None
     """The preset. Default: the weights' own, or else yolov5n."""

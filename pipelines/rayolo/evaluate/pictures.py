@@ -1,7 +1,7 @@
 """The files that show a person how a run's best weights did."""
 
 import io
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from unicodedata import east_asian_width
 
@@ -11,6 +11,7 @@ from matplotlib.font_manager import FontProperties, fontManager
 from numpy.typing import NDArray
 
 from rayolo.datasets.split import Split
+from rayolo.runs.folder import SCORES_FILE, SCORES_FORMAT
 from rayolo.runtime.storage.documents import encode_document
 from rayolo.stream.validation import truths
 from yolo_core.detections import Detections
@@ -26,8 +27,10 @@ CONFUSION_CLASSES = 24
 LABEL_LENGTH = 22
 
 
-def evaluation_files(split: Split, detections: Sequence[Detections], class_names: Sequence[str]) -> dict[str, bytes]:
-    """Precision-recall curves, a confusion matrix, the worst images, and the scores with the best threshold."""
+def evaluation_files(
+    split: Split, detections: Sequence[Detections], class_names: Sequence[str]
+) -> Iterator[tuple[str, bytes]]:
+    """By name: the scores with the best threshold, precision-recall curves, a confusion matrix, the worst images."""
     labels = truths(split)
     matching = Matching(labels, detections, class_names)
     scores, best = matching.scores(), matching.best_operating_point()
@@ -39,15 +42,13 @@ def evaluation_files(split: Split, detections: Sequence[Detections], class_names
         "best_threshold": asdict(best),
         "worst_images": [{"path": split.path(index), "mistakes": int(mistakes[index])} for index in worst],
     }
+    yield SCORES_FILE, encode_document(*SCORES_FORMAT, summary)
+    yield "precision-recall.png", _curves(matching.precision_curves(), scores, class_names)
+    yield "confusion-matrix.png", _confusion(matching.confusion(best.confidence), class_names, best.confidence)
     tiles = []
     for index, file in zip(worst, split.read(worst, TILE_SIDE), strict=True):
         tiles += _labelled_and_detected(file, split.sizes[index], labels[index], confident[index], class_names)
-    return {
-        "scores.json": encode_document("scores", 2, summary),
-        "precision-recall.png": _curves(matching.precision_curves(), scores, class_names),
-        "confusion-matrix.png": _confusion(matching.confusion(best.confidence), class_names, best.confidence),
-        "worst-images.jpg": encode_jpeg(contact_sheet(tiles, columns=4)),
-    }
+    yield "worst-images.jpg", encode_jpeg(contact_sheet(tiles, columns=4))
 
 
 def _labelled_and_detected(

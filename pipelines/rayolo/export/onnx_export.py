@@ -11,7 +11,6 @@ from torch import Tensor, nn
 from torch.export import Dim
 
 from yolo_core.errors import InputError, RunError
-from yolo_core.models.decoding import decode_level
 from yolo_core.models.fusion import fused_copy
 from yolo_core.models.network import Network
 
@@ -30,16 +29,7 @@ class DecodedNetwork(nn.Module):
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """(batch, 3, height, width) to boxes (batch, n, 4) x1, y1, x2, y2 and scores (batch, n, classes)."""
-        config = self.network.config
-        boxes, scores = [], []
-        for level, raw in enumerate(self.network(images)):
-            rows, columns = torch.meshgrid(torch.arange(raw.shape[1]), torch.arange(raw.shape[2]), indexing="ij")
-            cells = torch.stack([columns, rows], -1)[:, :, None].float()
-            anchors = torch.tensor(config.anchors[level], dtype=torch.float32)
-            level_boxes, level_scores = decode_level(raw, cells, anchors, config, level)
-            boxes.append(level_boxes.flatten(1, 3))
-            scores.append(level_scores.flatten(1, 3))
-        return torch.cat(boxes, 1), torch.cat(scores, 1)
+        return self.network.heads.decode(self.network(images))
 
 
 def export_onnx(network: Network) -> bytes:

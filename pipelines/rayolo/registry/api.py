@@ -72,14 +72,22 @@ def list_models() -> list[ModelSummary]:
 
 
 def model_history(name: str) -> History:
-    """A model's versions and the moves of its champion alias, oldest first."""
+    """A model's versions and the moves of its champion alias, oldest first.
+
+    Args:
+        name: The registered model.
+    """
     versions = _existing_versions(name)
     named = aliases(name)
     return History(name, named.get(CHAMPION), [_summary(version, named) for version in versions], moves(versions))
 
 
 def describe_version(reference: str) -> VersionDetails:
-    """One version, with its run's settings and the gate's tables."""
+    """One version, with its run's settings and the gate's tables.
+
+    Args:
+        reference: NAME for its champion, NAME@alias, NAME/3, or a `models:/` URI.
+    """
     version = find_version(reference)
     return VersionDetails(
         **vars(_summary(version, aliases(version.name))),
@@ -89,9 +97,12 @@ def describe_version(reference: str) -> VersionDetails:
 
 
 def register(run_id: str, name: str | None = None, *, gate: GateSettings | None = _DEFAULT_GATE) -> VersionDetails:
-    """Register the best weights so far of any run, finished or not, and put them through the gate unless it is None.
+    """Register the best weights so far of any run, finished or not, and put them through the gate.
 
-    The name defaults to the one that the run was trained under.
+    Args:
+        run_id: The MLflow run.
+        name: The model to register them under. By default, the one that the run was trained under.
+        gate: What the version must show to become the champion. With None it is not judged.
     """
     from rayolo.registry.gate import gate as run_gate
     from rayolo.registry.versions import register_run
@@ -104,7 +115,11 @@ def register(run_id: str, name: str | None = None, *, gate: GateSettings | None 
 
 
 def promote(reference: str) -> Move:
-    """Make NAME/3 or NAME@alias the champion, whatever the gate said, provided that it loads and predicts."""
+    """Make a version the champion, whatever the gate said, provided that it loads and predicts.
+
+    Args:
+        reference: The version, as NAME/3 or NAME@alias.
+    """
     version = find_version(reference)
     _check_predicts(version)
     with model_lock(version.name) as lock:
@@ -115,7 +130,11 @@ def promote(reference: str) -> Move:
 
 
 def rollback(name: str) -> Move:
-    """Give the alias back to the champion before this one. Each further call goes one further back."""
+    """Give the alias back to the champion before this one. Each further call goes one further back.
+
+    Args:
+        name: The registered model.
+    """
     _existing_versions(name)
     with model_lock(name) as lock:
         champion = find_champion(name)

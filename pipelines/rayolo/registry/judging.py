@@ -56,7 +56,8 @@ def _against_champion(challenger: ComparedVersion, version: Version, settings: G
 
     ours, theirs = challenger.data, champion.data
     current = compare(champion, challenger, ours, trained_on, settings.resamples)
-    same_data = ours.snapshot == theirs.snapshot and np.array_equal(ours.val.hashes, theirs.val.hashes)
+    our_images, their_images = (data.val.hashes[~seen_by_any(trained_on, data.val)] for data in (ours, theirs))
+    same_data = ours.snapshot == theirs.snapshot and np.array_equal(our_images, their_images)
     earlier = None if same_data else compare(champion, challenger, theirs, trained_on, settings.resamples)
     if current is None or (earlier is None and not same_data):
         whose = "Its" if current is None else "The champion's"

@@ -23,7 +23,10 @@ from rayolo.registry.references import (
     find_run,
     find_version,
 )
+from rayolo.registry.tracking.relocation import TOKEN_TAG, folder_in_home
 from rayolo.registry.tracking.store import client
+from rayolo.runs.folder import RunFolder
+from rayolo.runs.spec import read_images, read_spec
 from rayolo.runtime.progress import say
 from rayolo.runtime.storage.documents import read_document
 from rayolo.runtime.storage.location import Location
@@ -40,7 +43,7 @@ _DATA_TAGS = {"train": "rayolo.train_split", "val": "rayolo.val_split", "val_sha
 
 @dataclass(frozen=True)
 class TrainingData:
-    """The two sides of a snapshot as one run used them, with the labels that they had then."""
+    """A snapshot's training and validation images as one run used them, with the labels that they had then."""
 
     snapshot: str
     classes: tuple[str, ...]
@@ -54,8 +57,13 @@ def data_settings(tags: Mapping[str, str]) -> DataSettings:
 
 
 def training_data(tags: Mapping[str, str]) -> TrainingData:
-    snapshot = open_snapshot(tags.get(SNAPSHOT_TAG, ""))
-    return TrainingData(snapshot.id, snapshot.classes, *snapshot.training_splits(data_settings(tags), lambda _: None))
+    """As the run's spec has it. Without one, the snapshot is divided again as the tags say that it was."""
+    snapshot, location = open_snapshot(tags.get(SNAPSHOT_TAG, "")), folder_in_home(tags)
+    if location and (spec := read_spec(RunFolder(location))):
+        splits = spec.splits(snapshot, read_images(RunFolder(location)))
+    else:
+        splits = snapshot.training_splits(data_settings(tags), lambda _: None)
+    return TrainingData(snapshot.id, snapshot.classes, *splits)
 
 
 def training_boxes(tags: Mapping[str, str]) -> dict[str, int] | None:
@@ -104,7 +112,7 @@ def images_trained_on(*models: Mapping[str, str]) -> list[Seen]:
     while pending:
         tags = pending.pop()
         with _if_still_known():
-            division = (tags.get(SNAPSHOT_TAG), data_settings(tags))
+            division = tags.get(TOKEN_TAG) or (tags.get(SNAPSHOT_TAG), data_settings(tags))
             if SNAPSHOT_TAG in tags and division not in divisions:
                 divisions.add(division)
                 seen.append(Seen.of(training_data(tags).train))

@@ -28,6 +28,12 @@ def retrain(job: Job) -> Outcome:
     """Snapshot the job's source and, if it has changed, train from the champion and gate the result.
 
     An unfinished pass is resumed first. A failure is returned as an outcome, and goes to the webhook like any other.
+
+    Args:
+        job: The model's name and source, the settings to train with, and the `retrain` and `gate` sections.
+
+    Returns:
+        How the pass ended and why, with the run and the version if it trained.
     """
     url = None
     try:
@@ -106,7 +112,7 @@ def _train(job: Job, attempt: Attempt) -> TrainResult:
     # The architecture is the champion's, whatever the job first asked for.
     changes = {"weights": attempt.parent, "model": None, "epochs": epochs}
     earlier = training_data(parent.version.tags)
-    labelled = snapshot.training_splits(job.data)[0].labelled_classes(snapshot.classes)
+    labelled = snapshot.training_splits(job.data, lambda _: None)[0].labelled_classes(snapshot.classes)
     # A new class has to be learned from nothing, which takes the usual rate.
     known = set(labelled) <= set(earlier.train.labelled_classes(earlier.classes))
     optimiser = replace(job.optimiser, rate=job.retrain.rate) if known else job.optimiser

@@ -8,15 +8,16 @@ from typing import Any
 
 from rayolo.config.job import DEFAULT_MODEL, Job
 from rayolo.runtime.lease import Claim
-from rayolo.runtime.storage.documents import read_document, write_document
+from rayolo.runtime.storage.documents import DamagedDocument, read_document, write_document
 from rayolo.runtime.storage.location import Location
 from rayolo.runtime.storage.roots import home
 
 Row = dict[str, float]
 """Metrics by name, with their `step` and `time`."""
 
-FORMAT_VERSIONS = {"run": 1, "result": 2}
+FORMAT_VERSIONS = {"run": 1, "spec": 1, "result": 2}
 
+SCORES_FILE, SCORES_FORMAT = "scores.json", ("scores", 2)
 _SHAPING_KEYS: dict[str, Any] = {
     **dict.fromkeys(("image_size", "epochs", "batch_size", "seed"), True),
     **dict.fromkeys(("head", "augment", "loss", "optimiser", "validation"), True),
@@ -43,6 +44,11 @@ class RunFolder:
         key = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:16]
         return cls(home() / f"runs/{job.name}/{key}")
 
+    def as_begun(self, job: Job) -> Job:
+        """`job` with the defaults that it had when this run began, if it has."""
+        begun = Job.model_validate(run["job"]) if (run := self.read("run")) else job
+        return job.model_copy(update={key: getattr(begun, key) for key in _SHAPING_KEYS})
+
     @property
     def lease(self) -> Location:
         return self.location / "lease.json"
@@ -60,11 +66,18 @@ class RunFolder:
         return self.location / "pictures"
 
     def read(self, kind: str) -> dict[str, Any] | None:
-        """The document `run`, written at the start, or `result`, written once training is over."""
+        """The document `run` (the job as it was typed), `spec`, or `result` (written once training is over)."""
         try:
             return read_document(self.location / f"{kind}.json", kind, FORMAT_VERSIONS[kind])
         except FileNotFoundError:
             return None
+
+    def class_scores(self) -> dict[str, Any]:
+        """Each class's `ap`, `ap50` and `boxes`, by the best weights of a finished run."""
+        try:
+            return dict(read_document(self.pictures / SCORES_FILE, *SCORES_FORMAT)["per_class"])
+        except (FileNotFoundError, DamagedDocument):
+            return {}
 
     def confirm(self) -> None:
         """Before each write: the lease may have lapsed while storage was out of the driver's reach."""

@@ -11,7 +11,7 @@ from rayolo.stream.plan import Plan
 from yolo_core.augment.batches import make_batch
 from yolo_core.augment.sample import IGNORED, Batch, Pixels, Sample
 from yolo_core.images import decode_image
-from yolo_core.recipe import Augmentation
+from yolo_core.settings import Augmentation
 
 DECODED_BYTES = 512 << 20
 _decoded: LRUCache[tuple[bytes, int], Pixels] = LRUCache(DECODED_BYTES, getsizeof=lambda pixels: pixels.nbytes)

@@ -18,6 +18,7 @@ from rayolo.registry.rules import fallen_classes
 from rayolo.registry.tracking.store import check_store
 from rayolo.registry.tracking.tracker import FOLDER_TAG, TOKEN_TAG, Tracker
 from rayolo.registry.verdicts import ClassComparison, Verdict
+from rayolo.runs.dispensable import dispensable
 from rayolo.runs.folder import RunFolder
 from rayolo.runtime.cluster import connected, import_ray
 from rayolo.runtime.code_version import code_version
@@ -28,6 +29,7 @@ from rayolo.train.meter import time_report
 from rayolo.train.setup import Replay, mosaic_picture, set_up
 from rayolo.train.state import Progress, Setup, Stopped
 from yolo_core.errors import RunError
+from yolo_core.metrics import ClassScores
 
 __all__ = ["Replay", "TrainResult", "train"]
 
@@ -49,6 +51,9 @@ class TrainResult:
     """The starting weights' AP on the same images; None if they know none of the classes."""
     notes: list[str]
     """What to know before trusting the AP."""
+    per_class: dict[str, ClassScores]
+    pictures: str
+    """The folder with the curves, the confusion matrix and the worst images."""
 
 
 def train(
@@ -60,7 +65,14 @@ def train(
 ) -> TrainResult:
     """Ingest, train, register and gate. The same job resumes an unfinished run, and reports a finished one.
 
-    Retraining passes the `snapshot` and the `parent` weights that it has settled on.
+    Args:
+        job: What to train on, and how. `load_job` reads one from a file.
+        snapshot: A dataset that is ingested already, in place of `job.source`.
+        parent: Starting weights that are read already, in place of `job.weights`.
+        replay: Makes an epoch the images that are new since `parent`, and a sample of the others.
+
+    Returns:
+        The registered version, its scores on the validation images, and the gate's verdict.
     """
     check_store()
     start = parent or (resolve_model(job.weights) if job.weights else None)
@@ -81,8 +93,7 @@ def train(
         tags = _tags(setup, snapshot, start, _begin(folder, job, snapshot))
         tags |= {PARENT_RUN_TAG: origin[RUN_TAG]} if RUN_TAG in origin else {}
         with _tracked(Tracker(folder, job.name, tags, training=result is None)) as tracker:
-            settings = job.model_dump(mode="json") | {"model": setup.config.preset, "snapshot": snapshot.id}
-            tracker.log_params(settings)
+            tracker.log_params(setup.job.model_dump(mode="json") | {"snapshot": snapshot.id})
             tracker.log_files("dataset", lambda: {**snapshot.report_files(), "mosaic.jpg": mosaic_picture(setup)})
             if result is None:
                 say("\n".join([*notes, "Starting Ray and the workers."]))  # While the data can still be mended.
@@ -108,6 +119,8 @@ def train(
         seconds=progress.seconds,
         start_ap=progress.start_ap,
         notes=notes,
+        per_class={name: ClassScores(**each) for name, each in patiently(folder.class_scores).items()},
+        pictures=str(folder.pictures),
     )
 
 
@@ -165,14 +178,15 @@ def _fit(setup: Setup, tracker: Tracker, lease_lost: Event) -> Progress:
     from rayolo.train.launch import fit
 
     ended = fit(setup, tracker.log_rows, lease_lost)
-    from rayolo.evaluate.pictures import evaluation_files
-
     assert ended.detections is not None
     detections = ended.detections
 
     def store() -> None:
-        for name, data in evaluation_files(setup.val, detections, setup.config.classes).items():
-            (setup.folder.pictures / name).write(data)
+        with dispensable("The pictures"):
+            from rayolo.evaluate.pictures import evaluation_files
+
+            for name, data in evaluation_files(setup.val, detections, setup.config.classes):
+                (setup.folder.pictures / name).write(data)
         setup.folder.write("result", asdict(ended.progress))
 
     patiently(store)
@@ -182,7 +196,6 @@ def _fit(setup: Setup, tracker: Tracker, lease_lost: Event) -> Progress:
 
 def _log_result(tracker: Tracker, folder: RunFolder, progress: Progress) -> None:
     tracker.log_rows(progress.history)
-    tracker.log_params({"batch_size": progress.batch_size, "steps": progress.steps})
     summary: dict[str, Any] = {"step": progress.best_step, "time": progress.history[-1]["time"]}
     seconds = {f"seconds/{stage}": value for stage, value in progress.seconds.items()}
     summary |= {} if progress.start_ap is None else {"start_ap": progress.start_ap}

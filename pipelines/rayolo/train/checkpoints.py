@@ -30,16 +30,19 @@ class Damaged(Exception):
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """`network`, `average` and `best` are model files; `best` is `average` until the first validation."""
+    """`network`, `ema` and `best` are model files; `best` is `ema` until the first validation.
+
+    In the file, the EMA is called `average`.
+    """
 
     progress: Progress
     network: bytes
-    average: bytes
+    ema: bytes
     best: bytes
     optimiser: Mapping[str, NDArray[np.generic]]
 
     def encode(self) -> bytes:
-        files = {"network": self.network, "average": self.average, "best": self.best}
+        files = {"network": self.network, "average": self.ema, "best": self.best}
         files["progress"] = encode_document("checkpoint", FORMAT_VERSION, asdict(self.progress))
         arrays = {name: np.frombuffer(data, np.uint8) for name, data in files.items()}
         state = {f"optimiser.{name}": array for name, array in self.optimiser.items()}
@@ -54,9 +57,9 @@ class Checkpoint:
         if not np.array_equal(arrays.pop("crc32", []), _checksum(arrays)):
             raise Damaged(name)
         progress = decode_document(arrays.pop("progress").tobytes(), name, "checkpoint", FORMAT_VERSION)
-        network, average, best = (arrays.pop(part).tobytes() for part in ("network", "average", "best"))
+        network, ema, best = (arrays.pop(part).tobytes() for part in ("network", "average", "best"))
         optimiser = {key.removeprefix("optimiser."): array for key, array in arrays.items()}
-        return cls(Progress(**progress), network, average, best, optimiser)
+        return cls(Progress(**progress), network, ema, best, optimiser)
 
 
 def _checksum(arrays: Mapping[str, NDArray[np.generic]]) -> NDArray[np.uint32]:

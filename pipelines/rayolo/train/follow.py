@@ -17,11 +17,12 @@ Log = Callable[[list[Row]], None]
 
 def follow(events: Iterable[Event], max_restarts: int, log: Log) -> Ended:
     restarts, resumed_at, earlier_faults, this_attempt = 0, 0, set[tuple[int, str]](), set[tuple[int, str]]()
-    bar, latest = None, dict[str, float]()
+    bar, latest, steps, epochs = None, dict[str, float](), 1, 1
     with ExitStack() as display:
         for event in events:
             match event:
-                case Started(state, workers, hardware):
+                case Started(state, workers, hardware, epochs):
+                    steps = state.steps
                     restarts, resumed_at = restarts if state.step == resumed_at else 0, state.step
                     action = f"Resuming at step {state.step:,} of" if state.step else "Training for"
                     say(f"{action} {state.steps:,} steps of {state.batch_size} images, on {workers} x {hardware}.")
@@ -32,7 +33,8 @@ def follow(events: Iterable[Event], max_restarts: int, log: Log) -> Ended:
                     for row in rows:
                         latest |= row
                         if "val/ap" in row:
-                            say(f"Epoch {row['epoch']:.3g}: AP {row['val/ap']:.3f}, AP50 {row['val/ap50']:.3f}")
+                            epoch = max(1, round(epochs * row["step"] / steps))
+                            say(f"Epoch {epoch} of {epochs}: AP {row['val/ap']:.3f}, AP50 {row['val/ap50']:.3f}")
                     if bar:
                         bar.update(step, _note(latest))
                 case Notice(text):

@@ -1,7 +1,7 @@
 """Where a run's time goes, and the rows of metrics that it logs."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from statistics import median
 from typing import TypeVar
@@ -15,7 +15,6 @@ STAGES = {
     "starting": "starting",
     "data": "waiting for data",
     "compute": "computing",
-    "exchange": "exchanging gradients",
     "validation": "validating",
     "saving": "saving",
 }
@@ -27,7 +26,7 @@ class Meter:
         self._progress, self._epoch_size = progress, epoch_size
         progress.seconds = dict.fromkeys(STAGES, 0.0) | progress.seconds
         self._warm = False
-        self._losses: list[float]
+        self._losses: dict[str, float]
         self._begin_row()
 
     @contextmanager
@@ -47,23 +46,17 @@ class Meter:
             yield item
             self._warm = True
 
-    def add_losses(self, sums: list[float]) -> None:
-        self._losses = [total + more for total, more in zip(self._losses, sums, strict=True)]
+    def add_losses(self, sums: Mapping[str, float]) -> None:
+        self._losses = {name: self._losses.get(name, 0.0) + more for name, more in sums.items()}
 
-    def row(self, rate: float, exchange_seconds: float) -> Row:
+    def row(self, rate: float) -> Row:
         """The means since the last row."""
         progress, seconds = self._progress, self._progress.seconds
         steps = progress.step - self._step
         waited, computed = (seconds[stage] - self._seconds[stage] for stage in ("data", "compute"))
-        exchanged = min(computed, steps * exchange_seconds)
-        seconds["compute"] -= exchanged
-        seconds["exchange"] += exchanged
         row = {"step": progress.step, "time": time.time(), "learning_rate": rate}
         row["epoch"] = progress.step * progress.batch_size / self._epoch_size
-        row |= {
-            f"loss/{name}": total / steps
-            for name, total in zip(("box", "objectness", "class"), self._losses, strict=True)
-        }
+        row |= {f"loss/{name}": total / steps for name, total in self._losses.items()}
         if computed:
             row["images_per_second"] = steps * progress.batch_size / (waited + computed)
             row["data_wait_share"] = waited / (waited + computed)
@@ -71,7 +64,8 @@ class Meter:
         return row
 
     def _begin_row(self) -> None:
-        self._step, self._seconds, self._losses = self._progress.step, dict(self._progress.seconds), [0.0] * 3
+        self._step, self._seconds = self._progress.step, dict(self._progress.seconds)
+        self._losses = {}
 
 
 def time_report(progress: Progress) -> str:

@@ -1,6 +1,7 @@
 """From a job and a snapshot to the workers' setup. Whatever is wrong with them is said here, before Ray starts."""
 
-from collections.abc import Mapping, Sequence
+import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from statistics import mean
 
@@ -9,19 +10,20 @@ import numpy as np
 from rayolo.config.job import DEFAULT_MODEL, Job
 from rayolo.datasets.diff import unchanged_images
 from rayolo.datasets.snapshot import Snapshot
-from rayolo.datasets.split import Split
+from rayolo.datasets.split import Split, is_among
 from rayolo.registry.lineage import images_trained_on, seen_by_any, training_boxes, training_data
 from rayolo.registry.references import ResolvedModel
 from rayolo.runs.folder import RunFolder
+from rayolo.runs.spec import RunImages, RunInputs, read_images, read_spec
 from rayolo.runtime.progress import say
 from rayolo.stream.mosaic_worker import Feed
 from rayolo.stream.plan import EpochOrder, Plan
 from rayolo.stream.validation import max_detections_for
 from rayolo.train.state import Setup, Start
-from yolo_core.anchors import add_anchors, fit_anchors
 from yolo_core.drawing import contact_sheet, draw_boxes, encode_jpeg
 from yolo_core.errors import InputError
 from yolo_core.models.config import ModelConfig, default_config
+from yolo_core.training.recipe import resolve_augmentation
 
 
 @dataclass(frozen=True)
@@ -41,48 +43,60 @@ def set_up(
     replay: Replay | None = None,
 ) -> Setup:
     """`origin` is the tags of the run that trained `parent`, if that is known."""
-    train, val = snapshot.training_splits(job.data)
-    order, limit = EpochOrder.of(train.groups, job.seed), max_detections_for(train, val)
+    job, origin, spec = folder.as_begun(job), origin or {}, read_spec(folder)
+    inputs, images = (spec, read_images(folder)) if spec else _choose_images(job, snapshot, parent, origin, replay)
+    train, val = inputs.splits(snapshot, images)
+    order = EpochOrder.of(images.groups, spec.seed if spec else job.seed, images.old, inputs.old_per_new)
+    limit = max_detections_for(train, val)
     if parent is None:
-        config = default_config(job.model or DEFAULT_MODEL, snapshot.classes, job.image_size)
-        config = _with_head(replace(config, max_detections=limit), job, train, trained=False)
-        return Setup(job, folder, config, None, train, val, order)
+        config = replace(
+            default_config(job.model or DEFAULT_MODEL, snapshot.classes, job.image_size), max_detections=limit
+        )
+        config = spec.model if spec else _fitted(config, job, train, trained=False)
+        return Setup(job, folder, inputs, images, config, None, train, val, order)
 
-    origin = origin or {}
-    val = _new_to(parent.name, origin, val)
-    known, weights, config, first_weights = _transferred(parent, job, snapshot.classes, train, limit)
-    start = None
+    import torch
+
+    from yolo_core.weights.darknet import BACKBONE_CLASSES
+    from yolo_core.weights.files import load_starting_point, network_to_bytes
+    from yolo_core.weights.transfer import reconfigured, transfer
+
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(order.seed)
+        loaded = load_starting_point(parent.data, parent.name, job.model)
+        network = transfer(loaded, snapshot.classes, job.image_size)
+        network.config = replace(network.config, max_detections=max(limit, loaded.config.max_detections))
+        trained = loaded.config.classes != BACKBONE_CLASSES
+        config = spec.model if spec else _fitted(network.config, job, train, trained=trained)
+        weights = network_to_bytes(network)
+        first_weights = weights if config == network.config else network_to_bytes(reconfigured(network, config))
+    known, start = frozenset(loaded.config.classes).intersection(snapshot.classes), None
     if known.intersection(val.labelled_classes(snapshot.classes)):
         # A class that the parent's dataset only named has an output, but has still to be learned.
         taught = training_boxes(origin) or dict.fromkeys(known, 1)
         boxes = {name: count for name, count in train.box_counts(snapshot.classes).items() if count}
         start = Start(weights, known, mean(boxes.values()) if all(map(taught.get, boxes)) else None)
+    return Setup(job, folder, inputs, images, config, first_weights, train, val, order, start)
+
+
+def _choose_images(
+    job: Job, snapshot: Snapshot, parent: ResolvedModel | None, origin: Mapping[str, str], replay: Replay | None
+) -> tuple[RunInputs, RunImages]:
+    train, val = snapshot.training_splits(job.data)
+    val = _new_to(parent.name, origin, val) if parent else val
+    old = np.zeros(len(train), bool)
     if replay:
         earlier = training_data(origin)
         old = unchanged_images(train, snapshot.classes, earlier.train, earlier.classes)
-        order = EpochOrder.of(train.groups, job.seed, old, replay.old_per_new)
-    return Setup(job, folder, config, first_weights, train, val, order, start)
-
-
-def _transferred(
-    parent: ResolvedModel, job: Job, classes: Sequence[str], train: Split, max_detections: int
-) -> tuple[frozenset[str], bytes, ModelConfig, bytes]:
-    """Those of the classes that the parent has; it as a model of them all; and the config and weights to train."""
-    import torch
-
-    from yolo_core.weights.darknet import BACKBONE_CLASSES
-    from yolo_core.weights.files import load_starting_point, network_to_bytes
-    from yolo_core.weights.transfer import transfer, with_decoding
-
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(job.seed)
-        loaded = load_starting_point(parent.data, parent.name, job.model)
-        network = transfer(loaded, classes, job.image_size)
-        network.config = replace(network.config, max_detections=max(max_detections, loaded.config.max_detections))
-        config = _with_head(network.config, job, train, trained=loaded.config.classes != BACKBONE_CLASSES)
-        weights = network_to_bytes(network)
-        first_weights = weights if config == network.config else network_to_bytes(with_decoding(network, config))
-    return frozenset(loaded.config.classes).intersection(classes), weights, config, first_weights
+    names = snapshot.split_names(job.data)
+    # Copies of one file are always on the same side, so their hashes find the rows.
+    train_rows, val_rows = (
+        np.flatnonzero(is_among(snapshot.split(name).hashes, side.hashes))
+        for name, side in zip(names, (train, val), strict=True)
+    )
+    weights = hashlib.sha256(parent.data).hexdigest() if parent else "scratch"
+    inputs = RunInputs(snapshot.id, *names, replay.old_per_new if replay else 0.0, weights)
+    return inputs, RunImages(train_rows, val_rows, train.groups, old)
 
 
 def _new_to(parent: str, origin: Mapping[str, str], val: Split) -> Split:
@@ -100,24 +114,20 @@ def _new_to(parent: str, origin: Mapping[str, str], val: Split) -> Split:
     return unseen
 
 
-def _with_head(config: ModelConfig, job: Job, train: Split, *, trained: bool) -> ModelConfig:
-    if job.head.centre_scale:
-        config = replace(config, centre_scales=(job.head.centre_scale,) * len(config.strides))
-    config = replace(config, size_decoding=job.head.sizes or config.size_decoding)
-    if not job.head.fit_anchors:
-        return config
+def _fitted(config: ModelConfig, job: Job, train: Split, *, trained: bool) -> ModelConfig:
+    """`config` with the job's head settings, and a head that is fitted to the training boxes."""
     scales = np.repeat(job.image_size / train.sizes.max(1), np.diff(train.box_offsets)).astype(np.float32)
     sizes = (train.boxes[:, 2:] - train.boxes[:, :2]) * scales[:, None]
-    fitted = (add_anchors if trained else fit_anchors)(config, sizes[~train.ignored], job.seed)
-    if fitted != config:
-        say(f"The anchors covered these boxes badly, and have been {'added to' if trained else 'refitted'}.")
-    return fitted
+    return replace(
+        config, head=config.head.for_dataset(job.head, sizes[~train.ignored], job.seed, say, trained=trained)
+    )
 
 
 def mosaic_picture(setup: Setup) -> bytes:
     """Sixteen samples as training sees them, with their boxes."""
     job, plan = setup.job, Plan(setup.order, steps=1, batch_size=16, workers=1, plain_from=1)
-    batch = next(Feed(setup.train, plan, 0, job.image_size, setup.augment).batches(0))
+    augment = resolve_augmentation(job.augment, job.optimiser.recipe, job.epochs).at_strength()
+    batch = next(Feed(setup.train, plan, 0, job.image_size, augment).batches(0))
     pictures = []
     for index, image in enumerate(batch.images):
         boxes = batch.boxes[(batch.boxes[:, 0] == index) & (batch.boxes[:, 1] >= 0)]

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from rayolo.config.job import Job
 from rayolo.datasets.split import Split
 from rayolo.runs.folder import Row, RunFolder
+from rayolo.runs.spec import RunImages, RunInputs
 from rayolo.stream.plan import EpochOrder
 from yolo_core.detections import Detections
 from yolo_core.errors import RunError
 from yolo_core.models.config import ModelConfig
-from yolo_core.recipe import Augmentation
 
 
 class Stopped(RunError):
@@ -29,8 +29,12 @@ class Start:
 
 @dataclass(frozen=True, eq=False)
 class Setup:
+    """What the driver has read and checked. Once there is a spec, `job` gives only resources and checkpointing."""
+
     job: Job
     folder: RunFolder
+    inputs: RunInputs
+    images: RunImages
     config: ModelConfig
     first_weights: bytes | None
     train: Split
@@ -38,10 +42,6 @@ class Setup:
     order: EpochOrder
     start: Start | None = None
     """None unless the starting weights know a class that is scored."""
-
-    @property
-    def augment(self) -> Augmentation:
-        return self.job.augment.for_run(self.job.epochs, reference=self.job.optimiser.recipe == "sgd")
 
 
 @dataclass
@@ -78,6 +78,7 @@ class Started:
     progress: Progress
     workers: int
     hardware: str
+    epochs: int
 
 
 @dataclass(frozen=True)

@@ -8,16 +8,18 @@ import ray.train
 import torch
 
 from rayolo.runs.folder import Row
+from rayolo.runs.spec import RunSpec, read_spec, write_spec
 from rayolo.runtime.outages import patiently
 from rayolo.train.checkpoints import Checkpoint, CheckpointWriter, newest_checkpoint
 from rayolo.train.mailbox import Mailbox
 from rayolo.train.meter import Meter
-from rayolo.train.preparation import batches_from, build_step, fresh_progress, restore, starting_network
+from rayolo.train.preparation import batches_from, build_step, restore, starting_network
 from rayolo.train.ranks import Ranks
+from rayolo.train.resolution import choose_batch_size, resolve_spec
 from rayolo.train.selection import Selection
-from rayolo.train.state import Advanced, Ended, Notice, Setup, Started
+from rayolo.train.state import Advanced, Ended, Notice, Progress, Setup, Started
 from rayolo.train.threads import Threads
-from rayolo.train.validator import Validator, validation_steps
+from rayolo.train.validator import Validator
 from yolo_core.errors import RunError
 from yolo_core.weights.files import network_to_bytes
 
@@ -36,28 +38,39 @@ class Diverged(RunError):
 class Trainer:
     def __init__(self, setup: Setup, ranks: Ranks, mailbox: Mailbox, threads: Threads) -> None:
         self.setup, self.job, self.ranks, self.mailbox = setup, setup.job, ranks, mailbox
-        saved = patiently(lambda: newest_checkpoint(setup.folder, self._notify)) if ranks.rank == 0 else None
-        saved = ranks.broadcast(saved)
+        saved, spec = ranks.broadcast(patiently(self._read_stored) if ranks.rank == 0 else (None, None))
         network = starting_network(setup, saved)
-        self.progress = saved.progress if saved else fresh_progress(setup, network, ranks)
+        self.progress = progress = saved.progress if saved else Progress(0, 0)
         self.threads = threads
-        threads.settle(self.job, self.progress, ranks)
+        threads.settle(self.job, progress, ranks)
         torch.set_num_threads(threads.most)
-        self.selection = Selection(setup, self.progress, Validator(setup.val, ranks), saved)
-        self.meter = Meter(self.progress, setup.order.size)
+        self.selection = Selection(setup, progress, Validator(setup.val, ranks), saved)
+        self.meter = Meter(progress, setup.order.size)
+        begun_with = progress.start_ap
+        batch_size = spec.batch_size if spec else progress.batch_size or choose_batch_size(setup, network, ranks)
         with self.meter.timing("validation"):
             self.selection.score_start()
-        self.step = build_step(setup, network, self.progress, ranks, saved)
+        # A checkpoint without a spec is from release 0.1.0, and goes on as that release began it.
+        self.spec = spec or resolve_spec(setup, network.config, batch_size, begun_with if saved else progress.start_ap)
+        progress.batch_size, progress.steps = self.spec.batch_size, self.spec.steps
+        self.step = build_step(self.spec, self.job.resources, network, progress.step, ranks)
+        if saved:
+            restore(self.step, saved)
+        if spec is None and ranks.rank == 0:
+            patiently(lambda: write_spec(setup.folder, self.spec, setup.images))
         self.writer = CheckpointWriter(setup.folder, self.job.checkpoint.keep, self._notify)
         self.last_save = self.last_preemption_check = time.monotonic()
         self.preempted = False
         self.decide_every = GPU_STEPS_BETWEEN_DECISIONS if ranks.device.type == "cuda" else 1
         self.newest = saved or self._checkpoint()
 
+    def _read_stored(self) -> tuple[Checkpoint | None, RunSpec | None]:
+        return newest_checkpoint(self.setup.folder, self._notify), read_spec(self.setup.folder)
+
     def run(self) -> None:
         progress, device = self.progress, self.ranks.device
         hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else "CPU"
-        self._tell(Started(progress, self.ranks.count, hardware))
+        self._tell(Started(progress, self.ranks.count, hardware, self.spec.epochs))
         if progress.start_ap is not None:
             self._notify(f"The starting weights score AP {progress.start_ap:.3f}.")
         if self.step.compiled:
@@ -73,12 +86,12 @@ class Trainer:
     def _train(self) -> range | None:
         """Step until the end or a stop; or until the loss is not finite, and then return the steps that it covers."""
         progress, decide_every = self.progress, self.decide_every
-        validate_at = validation_steps(self.job.validation, self.step.shape, len(self.setup.val))
+        validate_at = self.spec.validation_steps
         log_every = decide_every * math.ceil(max(5, progress.steps / MOST_ROWS) / decide_every)
         passed_over = {step for start, stop in progress.passed_over for step in range(start, stop)}
-        losses, decided = torch.zeros(3, device=self.ranks.device), progress.step
+        losses, decided = torch.zeros(len(self.step.loss.names), device=self.ranks.device), progress.step
 
-        for batch in self.meter.waiting_for(batches_from(self.setup, progress, self.ranks)):
+        for batch in self.meter.waiting_for(batches_from(self.setup, self.spec, progress, self.ranks)):
             self._follow_load()
             with self.meter.timing("compute"):
                 if progress.step not in passed_over:
@@ -95,7 +108,7 @@ class Trainer:
             rows = [self._row()] if progress.step % log_every == 0 or validate else []
             if validate:
                 with self.meter.timing("validation"):
-                    rows[0] |= self.selection.validate(self.step.average)
+                    rows[0] |= self.selection.validate(self.step.ema, self.spec)
             progress.history += rows
             self._tell(Advanced(progress.step, rows))
             if stop or progress.finished:
@@ -139,7 +152,7 @@ class Trainer:
         ]
         *sums, save, stop, check = self.ranks.all_reduce(torch.cat([losses, losses.new_tensor(wishes)])).tolist()
         losses.zero_()
-        self.meter.add_losses(sums)
+        self.meter.add_losses(dict(zip(self.step.loss.names, sums, strict=True)))
         if check:
             self.last_preemption_check = now
             self.preempted = ray.train.get_preemption_info() is not None
@@ -148,12 +161,12 @@ class Trainer:
         return math.isfinite(sum(sums)), bool(save) or (bool(check) and self.preempted), bool(stop)
 
     def _row(self) -> Row:
-        return self.meter.row(self.step.schedule.at(self.progress.step - 1).kernels, self.step.exchange_seconds())
+        return self.meter.row(self.spec.optimiser.at(self.progress.step - 1, self.spec.steps).kernels)
 
     def _checkpoint(self) -> Checkpoint:
-        network, average = network_to_bytes(self.step.network), network_to_bytes(self.step.average)
+        network, ema = network_to_bytes(self.step.network), network_to_bytes(self.step.ema)
         state = {name: tensor.to("cpu", copy=True).numpy() for name, tensor in self.step.state().items()}
-        return Checkpoint(copy.deepcopy(self.progress), network, average, self.selection.best or average, state)
+        return Checkpoint(copy.deepcopy(self.progress), network, ema, self.selection.best or ema, state)
 
     def _save(self) -> None:
         """Every rank keeps the checkpoint to go back to, and the first writes it."""

@@ -89,7 +89,7 @@ def test_the_runs_files_point_at_the_image_that_went_wrong(studio, teacher):
     found = detect_split(Detector.load(teacher, fast=True), split, "")
     found[5] = found[5].take(slice(0))
 
-    files = evaluation_files(split, found, names)
+    files = dict(evaluation_files(split, found, names))
 
     scores = json.loads(files.pop("scores.json"))
     assert scores["worst_images"][0] == {"path": split.path(5), "mistakes": len(truths(split)[5].boxes)}
@@ -101,7 +101,7 @@ def test_the_runs_files_point_at_the_image_that_went_wrong(studio, teacher):
 def test_a_model_that_finds_nothing_still_gets_its_pictures(studio):
     split = ingest(studio.dataset()).split("val")
     nothing = Detections(np.zeros((0, 4), np.float32), np.zeros(0, np.float32), np.zeros(0, np.int64))
-    files = evaluation_files(split, [nothing] * len(split), ("ant", "bee", "cat"))
+    files = dict(evaluation_files(split, [nothing] * len(split), ("ant", "bee", "cat")))
     assert json.loads(files["scores.json"])["ap"] == 0
 
 

@@ -45,8 +45,8 @@ def test_a_replay_pass_improves_its_champion_and_a_fine_tune_scores_only_what_is
     second = retrain(job)
 
     before, after = (read_config(resolve_model(each.model_uri).data) for each in (first, second))
-    assert [level[:3] for level in after.anchors] == list(before.anchors)
-    assert after.anchors_per_level == 4
+    assert [level[:3] for level in after.head.anchors] == list(before.head.anchors)
+    assert after.head.anchors_per_level == 4
     run = client().get_run(second.run_id)
     assert run.data.metrics["start_ap"] == pytest.approx(first.ap, abs=1e-3)
     assert (second.outcome, second.ap > first.ap) == ("promoted", True)

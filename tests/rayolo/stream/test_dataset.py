@@ -11,7 +11,7 @@ from rayolo.runtime.storage.location import StorageUnavailable
 from rayolo.stream import dataset
 from rayolo.stream.mosaic_worker import Feed
 from rayolo.stream.plan import EpochOrder, Plan
-from yolo_core.recipe import Augmentation
+from yolo_core.settings import Augmentation
 
 
 def feed_of(shapes, rank=0, plain_from=40, augment=None, **options):

@@ -44,7 +44,7 @@ def write(folder, *steps):
 def test_a_version_1_file_still_reads():
     found = Checkpoint.decode(VERSION_1.read_bytes(), "the sample")
     assert found.progress == checkpoint(7).progress
-    assert (found.network, found.average, found.best) == (b"network", b"average", b"best")
+    assert (found.network, found.ema, found.best) == (b"network", b"average", b"best")
     assert found.optimiser["momentum"].tolist() == [[1.5, -2]]
 
 
@@ -52,7 +52,7 @@ def test_a_version_2_file_still_reads():
     found = Checkpoint.decode(VERSION_1.with_name("checkpoint-version-2.safetensors").read_bytes(), "the sample")
     by_class = {"start_class_ap": {"a": 0.125}, "last_class_ap": {"a": 0.25}}
     assert found.progress == replace(checkpoint(7).progress, start_ap=0.125, passed_over=[[3, 5]], **by_class)
-    assert (found.network, found.average, found.best) == (b"network", b"average", b"best")
+    assert (found.network, found.ema, found.best) == (b"network", b"average", b"best")
 
 
 def test_a_newer_version_is_refused_and_kept(folder, monkeypatch):

@@ -4,14 +4,14 @@ import pytest
 
 from rayolo.runtime.outages import Outage
 from rayolo.train.follow import STORAGE_AWAY, follow
-from rayolo.train.state import Ended, Failed, Progress, Restarting, Started
+from rayolo.train.state import Advanced, Ended, Failed, Progress, Restarting, Started
 from yolo_core.errors import InputError, RunError
 
 END = Ended(Progress(8, 100, step=100), [])
 
 
 def started(step):
-    return Started(Progress(8, 100, step=step), 2, "CPU")
+    return Started(Progress(8, 100, step=step), 2, "CPU", 40)
 
 
 def outcome(*events):
@@ -43,3 +43,8 @@ def test_a_users_mistake_is_never_retried():
 def test_workers_that_storage_kept_from_starting_end_the_run_as_an_outage():
     with pytest.raises(Outage):
         outcome(*[Restarting(f"{STORAGE_AWAY}. s3://bucket: S3 failed 7 times in a row.")] * 3)
+
+
+def test_epochs_are_whole_numbers_though_the_last_batch_runs_over(capsys):
+    outcome(started(0), Advanced(100, [{"step": 100, "epoch": 40.2, "val/ap": 0.5, "val/ap50": 0.75}]))
+    assert "Epoch 40 of 40: AP 0.500" in capsys.readouterr().err

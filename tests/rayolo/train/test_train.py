@@ -43,6 +43,11 @@ def test_two_workers_train_from_a_bucket_and_register_what_they_reported(bucket,
     run = client().get_run(result["run_id"])
     assert run.info.status == "FINISHED"
     assert (run.data.params["snapshot"], run.data.params["batch_size"]) == (result["snapshot"], "16")
+    # 160 steps from scratch; 3 classes; 16 epochs, which is 0.2 of the way from 10 to 100.
+    used = {"optimiser.rate": 0.05, "loss.class_gain": 1.2 * 3 / 80, "augment.strength": 0.522, "val_images": 101}
+    assert {key: float(run.data.params[key]) for key in used} == pytest.approx(used, abs=0.001)
+    assert result["per_class"] == {name: pytest.approx(each, abs=1e-6) for name, each in scored["per_class"].items()}
+    assert (locate(result["pictures"]) / "confusion-matrix.png").exists()
     logged = {"loss/box", "loss/objectness", "loss/class", "learning_rate", "images_per_second", "data_wait_share"}
     assert logged | {"val/ap", "ap", "ap50"} <= run.data.metrics.keys()
     assert "dataset/mosaic.jpg" in [each.path for each in client().list_artifacts(run.info.run_id, "dataset")]
@@ -52,6 +57,9 @@ def test_two_workers_train_from_a_bucket_and_register_what_they_reported(bucket,
     assert len(found.boxes) == len(found.classes) == len(found.scores) > 0
 
     assert rayolo(*command) == result
+    *table, _, _, pictures, last = subprocess.check_output([*RAYOLO, *map(str, command)], text=True).splitlines()
+    assert [row.split()[0] for row in table] == ["class", "circle", "square", "triangle"]
+    assert pictures.endswith(result["pictures"]) and last.startswith("Next: rayolo predict shapes/1 ")
     assert len(all_versions("shapes")) == len(client().search_runs([run.info.experiment_id])) == 1
 
 

@@ -5,47 +5,10 @@ import math
 import pytest
 import torch
 
-from rayolo.config.job import Job
-from rayolo.ingest.api import ingest
-from rayolo.registry.references import resolve_model
-from rayolo.runs.folder import RunFolder
-from rayolo.train import trainer as trainer_module
-from rayolo.train.ranks import Ranks
-from rayolo.train.setup import set_up
 from rayolo.train.state import Notice
-from rayolo.train.threads import Threads
-from rayolo.train.trainer import Diverged, Trainer
+from rayolo.train.trainer import Diverged
 from yolo_core.training.step import TrainingStep
 from yolo_core.weights.files import load_network
-
-pytestmark = pytest.mark.usefixtures("ray_session")
-
-
-class Mailbox(list):
-    asked_to_stop = False
-
-    def post(self, event, *, wait=False):
-        self.append(event)
-
-
-@pytest.fixture
-def fit(home, monkeypatch):
-    monkeypatch.setattr(trainer_module, "SECONDS_BETWEEN_PREEMPTION_CHECKS", math.inf)
-
-    def fit(source, decide_every=1, **settings):
-        job = Job(**{"name": "fit", "source": source, "resources": {"threads": 1}, **settings})
-        snapshot, parent = ingest(job.source, job.data), job.weights and resolve_model(job.weights)
-        folder = RunFolder(RunFolder.of(job, snapshot.id, parent and parent.data, None).location / str(len(done)))
-        done.append(
-            Trainer(set_up(job, snapshot, folder, parent), Ranks(0, 1, torch.device("cpu"), 1), Mailbox(), Threads())
-        )
-        done[-1].decide_every = decide_every
-        done[-1].run()
-        return done[-1]
-
-    done, threads = [], torch.get_num_threads()
-    yield fit
-    torch.set_num_threads(threads)
 
 
 def at_steps(monkeypatch, steps, act):
@@ -76,7 +39,7 @@ def test_a_batch_whose_loss_is_not_finite_is_as_if_it_had_been_left_out(fit, sha
     saved = fit(shapes, **settings)
 
     assert (saved.progress.step, saved.progress.passed_over) == (16, [[11, 12]])
-    assert (saved.newest.network, saved.newest.average) == (without.newest.network, without.newest.average)
+    assert (saved.newest.network, saved.newest.ema) == (without.newest.network, without.newest.ema)
     assert any("Going back to step 8" in event.text for event in saved.mailbox if isinstance(event, Notice))
     assert all(math.isfinite(value) for row in saved.progress.history for value in row.values())
 

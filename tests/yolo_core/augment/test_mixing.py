@@ -6,8 +6,9 @@ from yolo_core.augment.batches import make_batch
 from yolo_core.augment.colour import draw_colours
 from yolo_core.augment.mixing import cutmix, mixup
 from yolo_core.augment.sample import Sample
-from yolo_core.recipe import Augmentation
-from yolo_core.training.transfer import network_input
+from yolo_core.settings import Augmentation
+from yolo_core.training.device_batch import network_input
+from yolo_core.training.recipe import resolve_augmentation
 
 
 def flat(value, *labels):
@@ -60,6 +61,6 @@ def test_colour_is_the_same_on_the_device_as_in_the_worker():
     assert not np.array_equal(raw.images, in_worker.images)
 
 
-@pytest.mark.parametrize(("epochs", "reference", "scale"), [(5, False, 0.2), (300, False, 0.5), (5, True, 0.5)])
-def test_short_runs_augment_less_except_in_the_reference_recipe(epochs, reference, scale):
-    assert Augmentation().for_run(epochs, reference=reference).scale == pytest.approx(scale)
+@pytest.mark.parametrize(("epochs", "recipe", "scale"), [(5, "muon", 0.2), (300, "muon", 0.5), (5, "sgd", 0.5)])
+def test_short_runs_augment_less_except_in_the_reference_recipe(epochs, recipe, scale):
+    assert resolve_augmentation(Augmentation(), recipe, epochs).at_strength().scale == pytest.approx(scale)

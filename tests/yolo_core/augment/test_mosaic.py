@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from yolo_core.augment.batches import make_batch
 from yolo_core.augment.mosaic import GREY, Tile, draw_view, place_four, render
 from yolo_core.augment.sample import IGNORED, Sample
-from yolo_core.recipe import Augmentation
+from yolo_core.settings import Augmentation
 
 SIZE = 128
 NO_COLOUR = {"hue": 0, "saturation": 0, "brightness": 0}

@@ -1,17 +1,17 @@
 import math
-from dataclasses import replace
 
 import pytest
 import torch
 from torch.nn import functional
 
 from yolo_core.errors import InputError
+from yolo_core.heads.anchor.decoding import decode_cxcywh
 from yolo_core.models import blocks
 from yolo_core.models.config import default_config
-from yolo_core.models.decoding import decode_cxcywh, decode_level
 from yolo_core.models.fusion import fused_copy
 from yolo_core.models.network import Network
 from yolo_core.models.presets import PRESETS
+from yolo_core.weights.description import model_config, model_fields
 
 STYLE = blocks.Style("leaky", 1e-3)
 
@@ -121,10 +121,10 @@ def test_a_huge_size_logit_stays_finite():
 
 @pytest.mark.parametrize(("classes", "score"), [(1, 0.5), (2, 0.25)])
 def test_a_lone_class_is_scored_by_objectness_alone(classes, score):
-    config = default_config("yolov5n", names(classes), 64)
-    box, scores = decode_level(torch.zeros(5 + classes), torch.tensor([1, 0]), torch.tensor([10.0, 4.0]), config, 1)
-    assert box.tolist() == [19, 6, 29, 10]
-    assert scores.tolist() == [score] * classes
+    head = Network(default_config("yolov5n", names(classes), 64)).heads
+    boxes, scores = head.decode([torch.zeros(1, 1, 2, 3, 5 + classes)])
+    assert boxes[0, 3].tolist() == [12 - 5, 4 - 6.5, 12 + 5, 4 + 6.5]  # The first anchor, 10x13, of the second cell.
+    assert scores[0, 3].tolist() == [score] * classes
 
 
 @pytest.mark.parametrize(
@@ -142,4 +142,4 @@ def test_a_lone_class_is_scored_by_objectness_alone(classes, score):
 )
 def test_an_impossible_config_is_refused(change, message):
     with pytest.raises(InputError, match=message):
-        replace(default_config("yolov5n", names(2), 64), **change)
+        model_config(model_fields(default_config("yolov5n", names(2), 64)) | change)

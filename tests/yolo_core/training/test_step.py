@@ -12,11 +12,11 @@ from yolo_core.errors import InputError
 from yolo_core.models.config import default_config
 from yolo_core.models.network import Network
 from yolo_core.models.presets import PRESETS
-from yolo_core.recipe import LossSettings, OptimiserSettings, RunShape
+from yolo_core.settings import LossSettings, OptimiserSettings
+from yolo_core.training.device_batch import padded_length, to_device
 from yolo_core.training.optimiser import Optimiser, orthogonalise
-from yolo_core.training.schedule import make_schedule
+from yolo_core.training.recipe import RunShape, resolve_loss, resolve_optimiser
 from yolo_core.training.step import TrainingStep
-from yolo_core.training.transfer import padded_length, to_device
 
 CPU = torch.device("cpu")
 SHARES = range(2), range(2, 5)
@@ -26,7 +26,8 @@ def new_step(preset="yolov5n", device=CPU, batch_size=5, dtype=torch.float32, co
     torch.manual_seed(0)
     network, shape = Network(default_config(preset, "ab", 64)), RunShape(100, batch_size, 50, fine_tuning=False)
     settings = OptimiserSettings(**optimiser)
-    return TrainingStep(network, LossSettings(), settings, shape, device, dtype=dtype, compiled=compiled)
+    loss, spec = resolve_loss(LossSettings(), settings.recipe, network.config), resolve_optimiser(settings, shape)
+    return TrainingStep(network, loss, spec, 100, batch_size, device, dtype=dtype, compiled=compiled)
 
 
 def batch_of(images=range(5), device=CPU, length=1):
@@ -51,13 +52,13 @@ def gradients_without_batch_norm(images):
 
 
 def statistics_after_a_step(images):
-    """The running statistics of the network, and of its average."""
+    """The running statistics of the network, and of its EMA."""
     step = new_step(freeze=2)
     step(batch_of(images), 0)
     return torch.stack(
         [
             torch.cat([each for name, each in network.named_buffers() if "running" in name])
-            for network in (step.network, step.average)
+            for network in (step.network, step.ema)
         ]
     )
 
@@ -89,7 +90,7 @@ def test_the_loss_is_finite_and_reaches_every_parameter(preset):
     step = new_step(preset)
     assert step.backward(*batch_of()).isfinite().all()
     assert all(gradient.abs().sum() > 0 for gradient in step.optimiser.gradient_views)
-    assert step.loss.variant == PRESETS[preset].box_loss
+    assert step.loss.variant == PRESETS[preset].loss.box
 
 
 @pytest.mark.parametrize("recipe", ["muon", "sgd"])
@@ -113,7 +114,7 @@ def test_the_step_compiles_whole_and_once_for_each_length_of_the_box_list(monkey
     for images, length in [((0, 1), 64), ((2, 3), 64), ((0, 4), 256), ((1, 2), 64)]:
         step(batch_of(images, length=length), 0)
         counts.append(len(graphs))
-    assert counts == [4, 4, 6, 6]  # Input, network, matcher and loss; then only the last two again.
+    assert counts == [4, 4, 6, 6]  # Input, network, assignment and loss; then only the last two again.
 
 
 def test_no_box_is_dropped_to_fit():
@@ -133,13 +134,13 @@ def test_frozen_layers_keep_their_weights_and_statistics():
         new_step(freeze=99)
 
 
-def test_the_average_follows_weights_and_statistics():
+def test_the_ema_follows_weights_and_statistics():
     step = new_step()
-    before = copy.deepcopy(step.average).state_dict()
+    before = copy.deepcopy(step.ema).state_dict()
     step(batch_of(), 50)  # Over the last 3 of 100 steps.
     for name in ("layers.0.conv.weight", "layers.0.norm.running_mean"):
         expected = before[name] * 2 / 3 + step.network.state_dict()[name] / 3
-        torch.testing.assert_close(step.average.state_dict()[name], expected)
+        torch.testing.assert_close(step.ema.state_dict()[name], expected)
 
 
 @pytest.mark.parametrize("recipe", ["muon", "sgd"])
@@ -148,7 +149,7 @@ def test_a_float16_overflow_changes_nothing_but_the_scale(recipe, earlier_update
     step, rates = new_step(dtype=torch.float16, recipe=recipe), torch.tensor([0.1, 0.1, 0.9, 0.5])
 
     def everything():
-        return [*step.network.parameters(), *step.average.parameters(), *step.optimiser.state.values()]
+        return [*step.network.parameters(), *step.ema.parameters(), *step.optimiser.state.values()]
 
     for _ in range(earlier_updates):
         step.optimiser.gradient.normal_()
@@ -174,7 +175,7 @@ def test_sgd_scales_its_weight_decay_with_the_images_in_an_update(batch_size, de
 )
 def test_only_a_few_boxes_of_familiar_classes_lower_the_rate(boxes, start_ap, rate):
     shape = RunShape(100, 16, 100, fine_tuning=True, start_ap=start_ap, boxes_per_known_class=boxes)
-    assert make_schedule(OptimiserSettings(), shape).peak == pytest.approx(rate)
+    assert resolve_optimiser(OptimiserSettings(), shape).rate == pytest.approx(rate)
 
 
 def test_sgd_accumulates_to_a_batch_of_64():
@@ -189,7 +190,7 @@ def test_sgd_accumulates_to_a_batch_of_64():
 @pytest.mark.parametrize("recipe", ["sgd", "muon"])
 def test_updates_equal_torchs_own_optimisers(recipe):
     network = Network(default_config("yolov5n", "ab", 64))
-    twin, ours = copy.deepcopy(network), Optimiser(network, recipe, torch.float32, 64)
+    twin, ours = copy.deepcopy(network), Optimiser(network, recipe, 5e-4, torch.float32)
     kernels, others = ([each for each in twin.parameters() if (each.ndim == 4) == wanted] for wanted in (True, False))
     if recipe == "sgd":
         theirs = torch.optim.SGD(
@@ -234,8 +235,8 @@ def test_rounding_does_not_blow_up_a_gradient_with_one_direction(shape):
 
 @pytest.mark.parametrize("steps", [1, 10, 300, 300_000])
 def test_schedules_scale_with_the_run(steps):
-    schedule = make_schedule(OptimiserSettings(rate=1), RunShape(steps, 16, 1000, fine_tuning=False))
-    rates = [schedule.at(step).kernels for step in (0, steps // 10, steps * 55 // 100, steps - 1)]
+    schedule = resolve_optimiser(OptimiserSettings(rate=1), RunShape(steps, 16, 1000, fine_tuning=False))
+    rates = [schedule.at(step, steps).kernels for step in (0, steps // 10, steps * 55 // 100, steps - 1)]
     assert all(0 < rate <= 1 for rate in rates)
     if steps >= 300:
         assert rates == pytest.approx([0, 1, 0.5, 0], abs=0.04)

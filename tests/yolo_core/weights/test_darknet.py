@@ -8,7 +8,6 @@ import pytest
 import torch
 
 from yolo_core.errors import InputError
-from yolo_core.models.decoding import decode_level
 from yolo_core.models.fusion import fused_copy
 from yolo_core.weights.coco import COCO_CLASSES
 from yolo_core.weights.files import load_network, load_starting_point
@@ -93,10 +92,9 @@ def test_agrees_with_opencvs_darknet_reader(preset, real_data, tmp_path):
     by_level = sorted(np.load(tmp_path / "outputs.npz").values(), key=len, reverse=True)
 
     network = load_network(data, "random.weights", preset)
-    for level, (raw, expected) in enumerate(zip(fused_copy(network)(images), by_level, strict=True)):
-        cells = torch.cartesian_prod(torch.arange(raw.shape[1]), torch.arange(raw.shape[2])).flip(1)[:, None]
-        anchors = torch.tensor(network.config.anchors[level])
-        corners, scores = decode_level(raw[0].flatten(0, 1), cells, anchors, network.config, level)
+    outputs = fused_copy(network)(images)
+    decoded = (each[0].split([len(level) for level in by_level]) for each in network.heads.decode(outputs))
+    for raw, corners, scores, expected in zip(outputs, *decoded, by_level, strict=True):
         low, high = (corners.reshape(-1, 4) / torch.tensor([width, height] * 2)).split(2, 1)
         scores = scores.reshape(-1, 80).numpy()
         reported = expected[:, 5:] > 0  # OpenCV zeroes scores under 0.2.
@@ -110,7 +108,7 @@ def test_agrees_with_opencvs_darknet_reader(preset, real_data, tmp_path):
 
 def test_the_preset_and_cocos_classes_follow_from_the_length():
     config = load_network(tiny_file(80), "w", classes=sorted(COCO_CLASSES)).config
-    assert (config.preset, config.image_size, config.centre_scales) == ("yolov4-tiny", 416, (1.05, 1.05))
+    assert (config.preset, config.image_size, config.head.centre_scales) == ("yolov4-tiny", 416, (1.05, 1.05))
     assert config.classes[:3] == ("person", "bicycle", "car")
 
 
@@ -124,7 +122,7 @@ def test_a_users_own_weights_need_their_cfg_and_names_except_to_train_from():
         load_network(tiny_file(2), "w", classes=["a", "b"])
     with pytest.raises(InputError, match="2 classes, but 3 names"):
         load_network(tiny_file(2), "w", classes=["a", "b", "c"], darknet_cfg=CFG)
-    assert transfer(load_starting_point(tiny_file(2), "w"), ["x"], 64).config.centre_scales == (1.05, 1.05)
+    assert transfer(load_starting_point(tiny_file(2), "w"), ["x"], 64).config.head.centre_scales == (1.05, 1.05)
 
 
 @pytest.mark.parametrize(
@@ -135,7 +133,7 @@ def test_a_published_prefix_starts_training_but_cannot_predict(size, preset, con
     network = transfer(load_starting_point(data, "w"), ["a"], 64)
     loaded = [bool((unit.weight == 0.5).all()) for unit in network.modules() if isinstance(unit, torch.nn.Conv2d)]
     assert network.config.preset == preset
-    assert set(network.config.centre_scales) == {2}
+    assert set(network.config.head.centre_scales) == {2}
     assert loaded == [True] * convolutions + [False] * (len(loaded) - convolutions)
     with pytest.raises(InputError, match=f"only the first {convolutions} convolutions"):
         load_network(data, "w")
@@ -149,8 +147,8 @@ def test_any_other_length_is_refused(size):
 
 def test_a_cfg_gives_anchors_scales_and_size():
     config = load_network(tiny_file(2), "w", classes=["a", "b"], darknet_cfg=CFG.replace("\n", " \r\n")).config
-    assert config.anchors == (((1, 2), (3, 4), (5, 6)), ((7, 8), (9, 10), (11, 12.5)))
-    assert (config.centre_scales, config.image_size) == ((1.0, 1.1), 320)
+    assert config.head.anchors == (((1, 2), (3, 4), (5, 6)), ((7, 8), (9, 10), (11, 12.5)))
+    assert (config.head.centre_scales, config.image_size) == ((1.0, 1.1), 320)
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import safetensors.torch
 import torch
 
 from yolo_core.errors import InputError
+from yolo_core.heads.anchor.config import AnchorConfig
 from yolo_core.models.config import ModelConfig, default_config
 from yolo_core.models.network import Network
 from yolo_core.weights.files import load_network, load_starting_point, network_to_bytes
@@ -45,7 +46,7 @@ def test_a_saved_network_loads_exactly_and_saves_to_the_same_bytes(lively_networ
 
 def test_version_1_metadata_is_read(network):
     anchors = (((1, 2), (3, 4), (5, 6)), ((7, 8), (9, 10), (11, 12)), ((13, 14), (15, 16), (17, 18.5)))
-    expected = ModelConfig("yolov5n", ("cat", "dog", "fish"), 320, anchors, (1.2, 1.1, 2.0), "exp", 300)
+    expected = ModelConfig("yolov5n", ("cat", "dog", "fish"), 320, AnchorConfig(anchors, (1.2, 1.1, 2.0), "exp"), 300)
     assert load_network(file_of(network.state_dict()), "model").config == expected
 
 

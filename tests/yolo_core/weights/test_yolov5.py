@@ -65,7 +65,7 @@ def model(request, define, network):
     layers = [convert(layer) for layer in network.layers]
     for number, layer in enumerate(layers):
         layer.f = CONCAT_INPUTS.get(number, -1)
-    detect = define(f"{package}.yolo.Detect", m=network.heads, f=[17, 20, 23])
+    detect = define(f"{package}.yolo.Detect", m=nn.ModuleList(network.heads), f=[17, 20, 23])
     detect.register_buffer("anchors", torch.arange(1.0, 19).view(3, 3, 2))
     names = {0: "cat", 1: "dog", 2: 7}
     return define(f"{package}.yolo.DetectionModel", model=nn.Sequential(*layers, detect), names=names).half()
@@ -106,7 +106,7 @@ def test_a_users_checkpoint_gives_its_ema_classes_anchors_and_size(model, networ
     loaded = load_network(saved(checkpoint), "best.pt")
     assert (loaded.config.preset, loaded.config.classes) == ("yolov5n", ("cat", "dog", "7"))
     assert loaded.config.image_size == 416
-    assert [level[0] for level in loaded.config.anchors] == [(8, 16), (112, 128), (416, 448)]
+    assert [level[0] for level in loaded.config.head.anchors] == [(8, 16), (112, 128), (416, 448)]
     torch.testing.assert_close(loaded.state_dict(), network.float().state_dict(), atol=0, rtol=0)
 
 

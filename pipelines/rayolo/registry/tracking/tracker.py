@@ -11,7 +11,9 @@ from typing import TYPE_CHECKING, Any
 from rayolo.registry.tracking.health import reach
 from rayolo.registry.tracking.relocation import FOLDER_TAG, TOKEN_TAG, WEIGHTS_TAG
 from rayolo.registry.tracking.store import client, experiment_id, run_artifacts
+from rayolo.runs.dispensable import dispensable
 from rayolo.runs.folder import Row, RunFolder
+from rayolo.runs.spec import read_spec
 from rayolo.runtime.lease import is_held
 from rayolo.runtime.outages import Patience
 from rayolo.runtime.progress import say
@@ -43,7 +45,7 @@ class Tracker:
         self._logged_steps: set[int] = set()
         self._fault: Exception | None = None
         self._refusal: InputError | None = None
-        self._wake, self._opened, self._closed = threading.Event(), False, False
+        self._wake, self._opened, self._closed, self._has_rows = threading.Event(), False, False, False
         threading.Thread(target=self._work, daemon=True).start()
 
     def log_rows(self, rows: list[Row]) -> None:
@@ -53,6 +55,9 @@ class Tracker:
         """
         if self._refusal:
             raise self._refusal
+        if not self._has_rows:  # The workers store the spec before they send any.
+            self._has_rows = True
+            self._queue.append(self._log_spec)
         self._rows.extend(rows)
 
     def log_summary(self, row: Row) -> None:
@@ -60,30 +65,11 @@ class Tracker:
 
     def log_params(self, params: Mapping[str, Any]) -> None:
         """Parameters cannot change within a run, so a resumed one keeps those it began with."""
-        from_job = _flattened(params)
-
-        def log() -> None:
-            from mlflow.entities import Param
-
-            known = client().get_run(self.run_id).data.params
-            new = [Param(key, value[:6000]) for key, value in from_job.items() if key not in known]
-            client().log_batch(self.run_id, params=new)
-
-        self._queue.append(log)
+        self._queue.append(lambda: self._log_params(params))
 
     def log_files(self, folder: str, make: Callable[[], Mapping[str, bytes]]) -> None:
         """Log what `make` returns, unless the run has that folder already."""
-
-        def log() -> None:
-            artifacts = run_artifacts(self.run_id)
-            if artifacts.list_artifacts(folder):
-                return
-            with tempfile.TemporaryDirectory() as scratch:
-                for name, data in make().items():
-                    Path(scratch, name).write_bytes(data)
-                artifacts.log_artifacts(scratch, folder)
-
-        self._queue.append(log)
+        self._queue.append(lambda: self._log_files(folder, make))
 
     def end(self, status: str, patience_seconds: float) -> None:
         """Catch up and set the run's status, or raise RunError if MLflow stays away."""
@@ -140,6 +126,28 @@ class Tracker:
         self._opened = True
         mark_dead_runs()
 
+    def _log_spec(self) -> None:
+        if spec := read_spec(self._folder):
+            self._log_params(spec.parameters())
+            self._log_files("spec", lambda: {"spec.json": (self._folder.location / "spec.json").read()})
+
+    def _log_params(self, params: Mapping[str, Any]) -> None:
+        from mlflow.entities import Param
+
+        known = client().get_run(self.run_id).data.params
+        new = [Param(key, value[:6000]) for key, value in _flattened(params).items() if key not in known]
+        client().log_batch(self.run_id, params=new)
+
+    def _log_files(self, folder: str, make: Callable[[], Mapping[str, bytes]]) -> None:
+        artifacts = run_artifacts(self.run_id)
+        if artifacts.list_artifacts(folder):
+            return
+        with tempfile.TemporaryDirectory() as scratch:
+            with dispensable(f"The run's {folder} files"):
+                for name, data in make().items():
+                    Path(scratch, name).write_bytes(data)
+            artifacts.log_artifacts(scratch, folder)
+
     def _send_rows(self) -> None:
         while rows := [self._rows[index] for index in range(min(ROWS_PER_REQUEST, len(self._rows)))]:
             new = {int(row["step"]): row for row in rows if row["step"] not in self._logged_steps}
@@ -186,5 +194,5 @@ def _flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
         if isinstance(value, dict):
             flat |= _flattened(value, f"{prefix}{key}.")
         elif value is not None:
-            flat[prefix + key] = ", ".join(map(str, value)) if isinstance(value, list) else str(value)
+            flat[prefix + key] = ", ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
     return flat

@@ -1,10 +1,18 @@
-"""The settings that shape a trained model. `None` means: chosen from the model, the data and the length of the run."""
+"""The settings that shape a trained model. `None` is a blank, which `training.recipe` fills in."""
 
 import math
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal, TypeVar
 
+Algorithm = Literal["muon", "sgd"]
 BoxLoss = Literal["iou", "giou", "diou", "ciou"]
+SizeDecoding = Literal["exp", "squared-sigmoid"]
+Settings = TypeVar("Settings", "Augmentation", "LossSettings")
+
+
+def filled(settings: Settings, **defaults: Any) -> Settings:
+    """`settings` with `defaults` in its blanks."""
+    return replace(settings, **{name: value for name, value in defaults.items() if getattr(settings, name) is None})
 
 
 def _require_between(settings: object, low: float, high: float, *names: str) -> None:
@@ -19,9 +27,9 @@ class Augmentation:
     mosaic: float = 1.0
     """The share of samples that are a Mosaic of four images."""
     plain_ending: float | None = None
-    """The share of the run, at its end, with no Mosaic, MixUp or CutMix. Default: 0.2, or 0 with `sgd`."""
+    """The share of the run, at its end, with no Mosaic, MixUp or CutMix. Default: 0.2; 0 in the `sgd` recipe."""
     strength: float | None = None
-    """Multiplies `scale`, `saturation` and `brightness`. Default: 0.4 up to 10 epochs, 1 from 100 or with `sgd`."""
+    """Multiplies `scale`, `saturation` and `brightness`. Default: 0.4 to 1 over 10 to 100 epochs; 1 with `sgd`."""
     mixup: float = 0.0
     """The share of samples blended with a second one."""
     cutmix: float = 0.0
@@ -53,20 +61,30 @@ class Augmentation:
         _require_between(self, 0, 180, "rotation")
         _require_between(self, 0, 40, "shear")
 
-    def for_run(self, epochs: float, *, reference: bool) -> "Augmentation":
-        """With the defaults settled and the strength applied. A short run cannot overfit, and learns from less."""
-        by_length = min(1.0, max(0.4, 0.4 + 0.6 * math.log10(epochs / 10)))
-        strength = (1.0 if reference else by_length) if self.strength is None else self.strength
-        return replace(
-            self,
-            plain_ending=(0.0 if reference else 0.2) if self.plain_ending is None else self.plain_ending,
-            strength=1.0,
-            **{name: getattr(self, name) * strength for name in ("scale", "saturation", "brightness")},
-        )
+    def at_strength(self) -> "Augmentation":
+        """With `strength` multiplied into the settings that it scales, which are all that augmentation reads."""
+        strength = 1.0 if self.strength is None else self.strength
+        scaled = {name: getattr(self, name) * strength for name in ("scale", "saturation", "brightness")}
+        return replace(self, strength=1.0, **scaled)
+
+
+@dataclass(frozen=True)
+class HeadSettings:
+    centre_scale: float | None = None
+    """How many cells' width a cell predicts centres over. Default: 2, or the weights' own."""
+    sizes: SizeDecoding | None = None
+    """How sizes are decoded. Default: the preset's, or the weights' own."""
+    fit_anchors: bool = True
+    """Whether to refit anchors that cover the training boxes badly."""
+
+    def __post_init__(self) -> None:
+        _require_between(self, 1, 4, "centre_scale")
 
 
 @dataclass(frozen=True)
 class LossSettings:
+    normalisation: Literal["per-match", "per-level"] | None = None
+    """Divide each loss by the batch's matches, or take YOLOv5's mean on each level. Default: the recipe's."""
     box: BoxLoss | None = None
     """The IoU variant in the box loss. Default: the preset's."""
     matching: Literal["side-ratio", "shape-iou"] | None = None
@@ -84,7 +102,7 @@ class LossSettings:
     objectness_gain: float = 1.0
     """The weight of the objectness loss."""
     class_gain: float | None = None
-    """The weight of the class loss. Default: 1.2 * classes / 80, or 0.5 * classes / 80 with `sgd`."""
+    """The weight of the class loss. Default: 1.2 * classes / 80, or 0.5 * classes / 80 with `per-level`."""
 
     def __post_init__(self) -> None:
         _require_between(self, 1.1, 100, "side_ratio")
@@ -95,9 +113,11 @@ class LossSettings:
 @dataclass(frozen=True)
 class OptimiserSettings:
     recipe: Literal["muon", "sgd"] = "muon"
-    """`muon` reaches an accuracy soonest; `sgd` is YOLOv5's reference recipe."""
+    """A preset of the optimiser, the loss and the augmentation. `muon` learns soonest; `sgd` is YOLOv5's."""
+    algorithm: Algorithm | None = None
+    """The optimiser alone, with its schedule. Default: the recipe's."""
     rate: float | None = None
-    """The peak learning rate. Default: from the length of the run and what its weights know, or 0.01 with `sgd`."""
+    """The peak learning rate. Default: from the length of the run and what its weights know, or 0.01 with SGD."""
     freeze: int = 0
     """How many of the network's first layers keep their weights and batch-norm statistics."""
     sync_batch_norm: bool | None = None
@@ -106,17 +126,3 @@ class OptimiserSettings:
     def __post_init__(self) -> None:
         _require_between(self, 1e-9, math.inf, "rate")
         _require_between(self, 0, math.inf, "freeze")
-
-
-@dataclass(frozen=True)
-class RunShape:
-    """What schedules scale with. `batch_size` is global."""
-
-    steps: int
-    batch_size: int
-    epoch_size: int
-    fine_tuning: bool
-    start_ap: float | None = None
-    """The starting weights' AP, if they know any of the classes."""
-    boxes_per_known_class: float | None = None
-    """The mean number of training boxes in a class, unless some class has to be learned from nothing."""

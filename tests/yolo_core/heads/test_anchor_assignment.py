@@ -3,9 +3,10 @@ from dataclasses import replace
 import pytest
 import torch
 
+from yolo_core.heads.anchor.assignment import Matcher, match_by_shape_iou, match_by_side_ratio
 from yolo_core.models.config import default_config
-from yolo_core.recipe import LossSettings
-from yolo_core.training.matching import Matcher, match_by_shape_iou, match_by_side_ratio
+from yolo_core.settings import LossSettings
+from yolo_core.training.recipe import resolve_loss
 
 ANCHORS = torch.tensor([[10.0, 10], [20, 40], [80, 80]])
 
@@ -36,8 +37,9 @@ def test_shape_iou(size, threshold, expected):
 
 def cells_taken(x, y, centre_scale=2.0, kind=0, **settings):
     """The (column, row) cells at stride 8 that a 10x13 box takes with the first anchor."""
-    config = replace(default_config("yolov5n", ["a"], 64), centre_scales=(centre_scale,) * 3)
-    matches = Matcher(config, LossSettings(**settings))(torch.tensor([[0, kind, x - 5, y - 6.5, x + 5, y + 6.5]]))
+    config = replace(default_config("yolov5n", ["a"], 64).head, centre_scales=(centre_scale,) * 3)
+    matcher = Matcher(config, (8, 16, 32), LossSettings(matching="side-ratio", **settings), 64)
+    matches = matcher(torch.tensor([[0, kind, x - 5, y - 6.5, x + 5, y + 6.5]]))
     return matches.cells[0, 0][matches.taken[0, 0]].tolist()
 
 
@@ -68,4 +70,4 @@ def test_an_ignored_region_takes_nothing():
 
 @pytest.mark.parametrize(("preset", "rule"), [("yolov4", "shape-iou"), ("yolov5s-focus", "side-ratio")])
 def test_each_preset_has_its_own_rule(preset, rule):
-    assert Matcher(default_config(preset, ["a"], 64), LossSettings()).rule == rule
+    assert resolve_loss(LossSettings(), "muon", default_config(preset, ["a"], 64)).matching == rule

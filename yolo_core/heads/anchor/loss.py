@@ -3,43 +3,50 @@
 from collections.abc import Sequence
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
 from yolo_core.boxes import iou_cxcywh
-from yolo_core.models.config import ModelConfig
-from yolo_core.models.decoding import decode_cxcywh
-from yolo_core.models.presets import PRESETS
-from yolo_core.recipe import LossSettings
-from yolo_core.training.matching import Matcher, Matches
+from yolo_core.heads.anchor.assignment import Matcher, Matches
+from yolo_core.heads.anchor.config import AnchorConfig
+from yolo_core.heads.anchor.decoding import decode_cxcywh
+from yolo_core.heads.head import Loss
+from yolo_core.settings import LossSettings
 
 REFERENCE_BALANCE = {8: 4.0, 16: 1.0, 32: 0.4}
 OBJECTNESS_PER_MATCH = 0.1
 FEWEST_MATCHES_PER_IMAGE = 16
 
 
-class DetectionLoss(nn.Module):
-    """Each term is a sum over the global batch divided by its matches, so sparse and crowded images balance alike.
+class AnchorLoss(Loss):
+    """`per-match` divides each sum over the global batch by its matches, so sparse and crowded images balance alike.
 
-    The `reference` loss is YOLOv5's: a mean on each level, over its matches or, for objectness, over its cells.
+    `per-level` is YOLOv5's: a mean on each level, over its matches or, for objectness, over its cells.
     """
 
-    def __init__(self, config: ModelConfig, settings: LossSettings, batch_size: int, *, reference: bool) -> None:
-        """`batch_size` is global: each worker's loss is its share of the whole batch's."""
+    names = ("box", "objectness", "class")
+
+    def __init__(
+        self,
+        config: AnchorConfig,
+        strides: Sequence[int],
+        classes: int,
+        settings: LossSettings,
+        image_size: int,
+        batch_size: int,
+    ) -> None:
         super().__init__()
-        self.config, self.settings, self.batch_size, self.reference = config, settings, batch_size, reference
-        self.matcher = Matcher(config, settings)
-        self.variant = settings.box or PRESETS[config.preset].box_loss
-        # The loss is a mean over the classes, so this gives each class the same weight however many there are.
-        usual = (0.5 if reference else 1.2) * len(config.classes) / 80
-        self.class_gain = usual if settings.class_gain is None else settings.class_gain
+        assert settings.box and settings.class_gain is not None
+        self.config, self.strides, self.settings, self.batch_size = config, strides, settings, batch_size
+        self.matcher = Matcher(config, strides, settings, image_size)
+        self.variant, self.class_gain = settings.box, settings.class_gain * config.uses_class_outputs(classes)
+
+    def assign(self, outputs: list[Tensor], boxes: Tensor) -> tuple[Matches, Tensor]:
+        """The matches, which no prediction has a say in, and how many there are on each level."""
+        matches = self.matcher(boxes)
+        return matches, matches.taken.sum((1, 2, 3))
 
     def forward(self, outputs: list[Tensor], boxes: Tensor, matches: Matches, counts: Tensor) -> Tensor:
-        """The three weighted losses: box, objectness, class.
-
-        outputs: for each level, (batch, rows, columns, anchors, 5 + classes). boxes: (boxes, 6).
-        counts: (levels,), the matches on each level in the global batch.
-        """
         slots = [_flat_slots(output, boxes[:, 0], cells) for output, cells in zip(outputs, matches.cells, strict=True)]
         chosen = torch.stack(
             [
@@ -49,7 +56,7 @@ class DetectionLoss(nn.Module):
         ).float()
         per_match, per_cell = self._weights(counts)
         weights = matches.taken * per_match.view(-1, 1, 1, 1)
-        raw_boxes, _, class_logits = chosen.split([4, 1, len(self.config.classes)], -1)
+        raw_boxes, _, class_logits = chosen.split([4, 1, chosen.shape[-1] - 5], -1)
 
         matcher = self.matcher
         anchors, decoding = matcher.anchors[:, :, None, None], self.config.size_decoding
@@ -61,25 +68,25 @@ class DetectionLoss(nn.Module):
         quality = iou.detach().clamp(min=0) * matches.taken
         objectness = [
             self._objectness(output[..., 4].float(), slots[level], quality[level], boxes, stride) * per_cell[level]
-            for level, (output, stride) in enumerate(zip(outputs, self.config.strides, strict=True))
+            for level, (output, stride) in enumerate(zip(outputs, self.strides, strict=True))
         ]
         class_loss = (self._classification(class_logits, boxes[:, 1]) * weights).sum()
         return torch.stack(
             [
                 self.settings.box_gain * box_loss,
                 self.settings.objectness_gain * torch.stack(objectness).sum(),
-                self.class_gain * self.config.uses_class_outputs * class_loss,
+                self.class_gain * class_loss,
             ]
         )
 
     def _weights(self, counts: Tensor) -> tuple[Tensor, Sequence[Tensor | float]]:
         """By level: the weight of one match in the box and class loss, and of one slot in the objectness loss."""
         levels = len(counts)
-        if self.reference:
-            slots_at_640 = [self.config.anchors_per_level * (640 / stride) ** 2 for stride in self.config.strides]
+        if self.settings.normalisation == "per-level":
+            slots_at_640 = [self.config.anchors_per_level * (640 / stride) ** 2 for stride in self.strides]
             per_cell = [
                 3 / levels * REFERENCE_BALANCE[stride] / (self.batch_size * slots)
-                for stride, slots in zip(self.config.strides, slots_at_640, strict=True)
+                for stride, slots in zip(self.strides, slots_at_640, strict=True)
             ]
             return 3 / levels / counts.clamp(min=1), per_cell
         # The floor keeps a batch of nearly empty images from counting for more than any other.

@@ -1,17 +1,23 @@
 """Checking a model's anchors against a dataset, and refitting or adding to them when they cover it badly."""
 
-from dataclasses import replace
+from collections.abc import Iterable
 
-import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from yolo_core.models.config import MAX_ANCHORS_PER_LEVEL, ModelConfig, as_anchors
+Anchors = tuple[tuple[tuple[float, float], ...], ...]
+"""[level][anchor] (width, height), in pixels."""
 
+MAX_ANCHORS_PER_LEVEL = 16
 ENOUGH_COVERAGE = 0.98
 _SIDE_RATIO_LIMIT = 4.0
 _SMALLEST_SIDE = 2.0  # Augmentation drops anything smaller, so no anchor is spent on it.
 _SAMPLE_SIZE = 20_000
+
+
+def as_anchors(sizes: Iterable[Iterable[Iterable[float]]]) -> Anchors:
+    """Nested lists or an array (levels, anchors, 2), in the immutable form that a config holds."""
+    return tuple(tuple((float(width), float(height)) for width, height in level) for level in sizes)
 
 
 def coverage(anchors: ArrayLike, box_sizes: ArrayLike) -> float:
@@ -27,39 +33,39 @@ def _covered(anchors: ArrayLike, box_sizes: ArrayLike) -> NDArray[np.bool_]:
     return covered
 
 
-def fit_anchors(config: ModelConfig, box_sizes: ArrayLike, seed: int) -> ModelConfig:
-    """`config` itself if its anchors cover 98% of the boxes or no better ones are found, else a refitted copy.
+def fit_anchors(anchors: Anchors, box_sizes: ArrayLike, seed: int) -> Anchors:
+    """`anchors` if they cover 98% of the boxes or no better ones are found, and otherwise new ones.
 
-    box_sizes: (n, 2) widths and heights, in pixels at the config's image size.
+    box_sizes: (n, 2) widths and heights, in pixels of the network's input.
     """
     sizes = _usable(box_sizes)
-    if not len(sizes) or (before := coverage(config.anchors, sizes)) >= ENOUGH_COVERAGE:
-        return config
-    levels = len(config.strides)
-    fitted = _cluster(sizes, levels * config.anchors_per_level, seed)
+    if not len(sizes) or (before := coverage(anchors, sizes)) >= ENOUGH_COVERAGE:
+        return anchors
+    levels = len(anchors)
+    fitted = _cluster(sizes, levels * len(anchors[0]), seed)
     if coverage(fitted, sizes) <= before:
-        return config
-    return replace(config, anchors=as_anchors(fitted.reshape(levels, -1, 2)))
+        return anchors
+    return as_anchors(fitted.reshape(levels, -1, 2))
 
 
-def add_anchors(config: ModelConfig, box_sizes: ArrayLike, seed: int) -> ModelConfig:
+def add_anchors(anchors: Anchors, box_sizes: ArrayLike, seed: int) -> Anchors:
     """As `fit_anchors`, for trained heads, whose outputs mean nothing beside other anchors.
 
-    Those that `config` has stay as they are. A box that none covers takes the nearest, which can shrink to any size but
+    Those that there are stay as they are. A box that none covers takes the nearest, which can shrink to any size but
     grow only fourfold. If that leaves many boxes out of reach, each level gains one anchor that is fitted to them.
     """
     sizes = _usable(box_sizes)
-    uncovered = sizes[~_covered(config.anchors, sizes)]
-    growth = np.log(uncovered[:, None] / np.reshape(config.anchors, (-1, 2)))
+    uncovered = sizes[~_covered(anchors, sizes)]
+    growth = np.log(uncovered[:, None] / np.reshape(anchors, (-1, 2)))
     of_nearest = growth[np.arange(len(growth)), np.abs(growth).max(2).argmin(1)]
     missed = uncovered[(of_nearest >= np.log(_SIDE_RATIO_LIMIT)).any(1)]
     tolerated = (1 - ENOUGH_COVERAGE) * len(sizes)
-    if len(missed) <= tolerated or config.anchors_per_level == MAX_ANCHORS_PER_LEVEL:
-        return config
-    added = _cluster(missed, len(config.strides), seed)
+    if len(missed) <= tolerated or len(anchors[0]) == MAX_ANCHORS_PER_LEVEL:
+        return anchors
+    added = _cluster(missed, len(anchors), seed)
     if _covered(added, missed).sum() <= tolerated:
-        return config
-    return replace(config, anchors=as_anchors(np.concatenate([config.anchors, added[:, None]], 1)))
+        return anchors
+    return as_anchors(np.concatenate([anchors, added[:, None]], 1))
 
 
 def _usable(box_sizes: ArrayLike) -> NDArray[np.float32]:
@@ -69,6 +75,8 @@ def _usable(box_sizes: ArrayLike) -> NDArray[np.float32]:
 
 def _cluster(sizes: NDArray[np.float32], count: int, seed: int) -> NDArray[np.float64]:
     """`count` typical sizes (count, 2), smallest first: k-means on logarithms, since matching is by ratio."""
+    import cv2  # Every reader of a job or a model file imports this module.
+
     random = np.random.default_rng(seed)
     # Training rescales every box. Doing the same here also spreads a dataset with few distinct sizes.
     sample = random.choice(sizes, _SAMPLE_SIZE) * random.uniform(0.5, 1.5, (_SAMPLE_SIZE, 1))

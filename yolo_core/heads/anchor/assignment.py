@@ -1,13 +1,13 @@
 """Which anchors and cells answer for each box. Shapes depend only on the padded length of the box list."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from yolo_core.models.config import ModelConfig
-from yolo_core.models.presets import PRESETS
-from yolo_core.recipe import LossSettings
+from yolo_core.heads.anchor.config import AnchorConfig
+from yolo_core.settings import LossSettings
 
 
 class Matches(NamedTuple):
@@ -43,20 +43,18 @@ class Matcher(nn.Module):
     centre_scales: Tensor
     moves: Tensor
 
-    def __init__(self, config: ModelConfig, settings: LossSettings) -> None:
+    def __init__(self, config: AnchorConfig, strides: Sequence[int], settings: LossSettings, image_size: int) -> None:
         super().__init__()
-        self.settings = settings
-        self.image_size = config.image_size
-        self.rule = settings.matching or PRESETS[config.preset].matching
+        self.settings, self.image_size = settings, image_size
         self.register_buffer("anchors", torch.tensor(config.anchors, dtype=torch.float32))
-        self.register_buffer("strides", torch.tensor(config.strides, dtype=torch.float32).view(-1, 1, 1, 1, 1))
+        self.register_buffer("strides", torch.tensor(strides, dtype=torch.float32).view(-1, 1, 1, 1, 1))
         self.register_buffer("centre_scales", torch.tensor(config.centre_scales).view(-1, 1, 1, 1, 1))
         self.register_buffer("moves", torch.tensor([[0.0, 0], [1, 0], [0, 1]]).view(3, 1, 2))
 
     def forward(self, boxes: Tensor) -> Matches:
         """boxes: (boxes, 6) as image, class, x1, y1, x2, y2. Ignored regions and padding take nothing."""
         sizes, anchors = boxes[:, 4:6] - boxes[:, 2:4], self.anchors.flatten(0, 1)
-        if self.rule == "side-ratio":
+        if self.settings.matching == "side-ratio":
             fits = match_by_side_ratio(sizes, anchors, self.settings.side_ratio)
         else:
             fits = match_by_shape_iou(sizes, anchors, self.settings.shape_iou)

@@ -4,8 +4,9 @@ import pytest
 import torch
 
 from yolo_core.models.config import default_config
-from yolo_core.recipe import LossSettings
-from yolo_core.training.loss import DetectionLoss
+from yolo_core.models.network import Network
+from yolo_core.settings import LossSettings
+from yolo_core.training.recipe import resolve_loss
 
 LN2 = math.log(2)
 ONLY_BEST = {"matching": "shape-iou", "shape_iou": 1}
@@ -16,14 +17,15 @@ BOX = [0, 1, 20 - 10, 28 - 6.5, 20 + 10, 28 + 6.5]
 def losses(boxes, reference=True, classes="ab", logit=0.0, **settings):
     """The three losses of one 64 px image whose predictions are their anchors, and the objectness gradients."""
     config = default_config("yolov5n", classes, 64)
-    loss = DetectionLoss(config, LossSettings(**settings), 1, reference=reference)
+    loss = Network(config).heads.loss(
+        resolve_loss(LossSettings(**settings), "sgd" if reference else "muon", config), 64, 1
+    )
     outputs = [torch.zeros(1, side, side, 3, 5 + len(classes)) for side in (8, 4, 2)]
     for output in outputs:
         output[..., 5:] = logit
         output.requires_grad_()
     boxes = torch.tensor(boxes, dtype=torch.float32)
-    matches = loss.matcher(boxes)
-    values = loss(outputs, boxes, matches, matches.taken.sum((1, 2, 3)))
+    values = loss(outputs, boxes, *loss.assign(outputs, boxes))
     values.sum().backward()
     return values.tolist(), [output.grad[0, ..., 4] for output in outputs]
 

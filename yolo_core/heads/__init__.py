@@ -1,0 +1,1 @@
+"""Detection heads. Each owns its layers, decoding, label assignment and losses."""
