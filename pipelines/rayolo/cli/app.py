@@ -4,15 +4,34 @@ import atexit
 import gc
 import sys
 import traceback
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 from rayolo import __version__
 from rayolo.cli import datasets, inference, jobs, models, retrain, schedule, training
 from rayolo.runtime.defaults import set_defaults
 from yolo_core.errors import InputError, RunError
 
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        """Answers another tool's flag, such as --imgsz, with ours."""
+        try:
+            return super().invoke(ctx)
+        except Exception as error:
+            if (flag := getattr(error, "option_name", None)) and (context := getattr(error, "ctx", None)):
+                from rayolo.config.loading import answer_unknown_flag
+
+                options = [name for parameter in context.command.params for name in parameter.opts]
+                if flag not in options and (answer := answer_unknown_flag(flag, options)):
+                    raise InputError(f"There is no option {flag}. {answer}") from None
+            raise
+
+
 app = typer.Typer(
+    cls=_Commands,
     help="Train YOLOv4 and YOLOv5 detectors on Ray, from a folder or a bucket to a registered model.",
     no_args_is_help=True,
     add_completion=False,

@@ -124,6 +124,7 @@ def test_ctrl_c_saves_a_checkpoint_and_leaves_no_process_behind(home, shapes):
         ("{tmp}/bare", "label"),
         ("{shapes} --model yolov9", "yolov9"),
         ("{shapes} --set colour=red", "colour is not a key"),
+        ("{shapes} --imgsz 320", "no option --imgsz. Use --image-size."),
         ("{shapes} --batch-size 1 --workers 2", "shared by all 2 workers"),
         ("{shapes} --image-size 100", "multiple of"),
         ("{shapes} --weights {shapes}/data.yaml", "Cannot load"),
