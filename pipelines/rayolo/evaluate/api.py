@@ -12,7 +12,6 @@ from rayolo.datasets.split import Split
 from rayolo.evaluate.caveats import caveats
 from rayolo.ingest.api import ingest
 from rayolo.registry.lineage import (
-    SNAPSHOT_TAG,
     data_settings,
     images_trained_on,
     origin_of,
@@ -20,6 +19,7 @@ from rayolo.registry.lineage import (
     training_boxes,
 )
 from rayolo.registry.references import resolve_model
+from rayolo.registry.tags import Tag
 from rayolo.runtime.progress import listed
 from rayolo.stream.validation import detect_split, truths
 from yolo_core.classes import renumber_detections
@@ -75,7 +75,7 @@ def evaluate(
     detector = Detector(network, image_size=image_size, square=square, fast=True)
 
     tags = origin_of(resolved)
-    if tags.get(SNAPSHOT_TAG) == snapshot.id:
+    if tags.get(Tag.SNAPSHOT) == snapshot.id:
         # `val` is no fair default for a model that was trained on `trainval` and validated on `test`.
         data = data_settings(tags).model_copy(update=data.model_dump(exclude_unset=True))
     offered = snapshot.evaluation_split(split, data)

@@ -9,6 +9,7 @@ from rayolo.export.card import model_card, preprocessing
 from rayolo.export.folder import check_replaceable, write_folder
 from rayolo.export.formats import FORMATS
 from rayolo.registry.references import WEIGHTS_FILE, ResolvedModel, resolve_model
+from rayolo.registry.tags import Tag
 from rayolo.runtime.progress import say
 from rayolo.runtime.storage.roots import locate
 from yolo_core.errors import InputError
@@ -83,7 +84,7 @@ def _source(resolved: ResolvedModel) -> dict[str, Any]:
     version = resolved.version
     if version is None:
         return {"from": PurePosixPath(resolved.name).name}
-    tags = {name: version.tags[f"rayolo.{name}"] for name in _SHARED_TAGS if f"rayolo.{name}" in version.tags}
+    tags = {name: version.tags[f"{Tag.PREFIX}{name}"] for name in _SHARED_TAGS if f"{Tag.PREFIX}{name}" in version.tags}
     if "parent" in tags and not tags["parent"].startswith("models:/"):
         tags["parent"] = PurePosixPath(tags["parent"]).name
     return {"from": version.uri, "run": version.run_id, **tags} | {n: float(tags[n]) for n in _NUMBERS if n in tags}

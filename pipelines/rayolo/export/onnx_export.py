@@ -3,14 +3,13 @@
 import json
 import logging
 import warnings
-from importlib.util import find_spec
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.export import Dim
 
-from yolo_core.errors import InputError, RunError
+from yolo_core.errors import RunError
 from yolo_core.models.fusion import fused_copy
 from yolo_core.models.network import Network
 
@@ -34,8 +33,6 @@ class DecodedNetwork(nn.Module):
 
 def export_onnx(network: Network) -> bytes:
     """The graph, with a free batch size, and a free height and width in multiples of the largest stride."""
-    if missing := [name for name in ("onnx", "onnxscript", "onnxruntime") if find_spec(name) is None]:
-        raise InputError(f"Exporting to ONNX needs more packages: pip install {' '.join(missing)}")
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     decoded = DecodedNetwork(network).eval()
     stride = max(network.config.strides)

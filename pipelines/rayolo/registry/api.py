@@ -6,11 +6,11 @@ from datetime import UTC, datetime
 from rayolo.config.gate import GateSettings
 from rayolo.config.names import check_name
 from rayolo.registry.champions import Move, earlier_champion, move_champion, moves
-from rayolo.registry.lineage import PARENT_TAG, SNAPSHOT_TAG
 from rayolo.registry.lock import model_lock
 from rayolo.registry.references import CHAMPION, Version, aliases, all_versions, find_champion, find_run, find_version
+from rayolo.registry.tags import Tag
 from rayolo.registry.tracking.store import client
-from rayolo.registry.verdicts import REASON_TAG, VERDICT_TAG, Verdict, read_verdict
+from rayolo.registry.verdicts import Verdict, read_verdict
 from yolo_core.errors import InputError, RunError
 
 _DEFAULT_GATE = GateSettings()
@@ -64,7 +64,7 @@ def list_models() -> list[ModelSummary]:
         models += page
     summaries = []
     for model in models:
-        if any(SNAPSHOT_TAG in version.tags for version in model.latest_versions or ()):
+        if any(Tag.SNAPSHOT in version.tags for version in model.latest_versions or ()):
             history = model_history(model.name)
             champion = next((each for each in history.versions if each.version == history.champion), None)
             summaries.append(ModelSummary(model.name, len(history.versions), history.versions[-1].version, champion))
@@ -92,7 +92,7 @@ def describe_version(reference: str) -> VersionDetails:
     return VersionDetails(
         **vars(_summary(version, aliases(version.name))),
         settings=dict(sorted(find_run(version.run_id).data.params.items())),
-        gate=read_verdict(version) if VERDICT_TAG in version.tags else None,
+        gate=read_verdict(version) if Tag.VERDICT in version.tags else None,
     )
 
 
@@ -160,7 +160,7 @@ def _existing_versions(name: str) -> list[Version]:
 
 def _summary(version: Version, named: dict[str, int]) -> VersionSummary:
     tags = version.tags
-    ap, ap50 = (float(tags[key]) if key in tags else None for key in ("rayolo.ap", "rayolo.ap50"))
+    ap, ap50 = (float(tags[key]) if key in tags else None for key in (Tag.AP, Tag.AP50))
     return VersionSummary(
         name=version.name,
         version=version.number,
@@ -169,10 +169,10 @@ def _summary(version: Version, named: dict[str, int]) -> VersionSummary:
         created=datetime.fromtimestamp(version.created_ms / 1000, UTC).isoformat(timespec="seconds"),
         ap=ap,
         ap50=ap50,
-        verdict=tags.get(VERDICT_TAG),
-        reason=tags.get(REASON_TAG),
+        verdict=tags.get(Tag.VERDICT),
+        reason=tags.get(Tag.REASON),
         run_id=version.run_id,
-        snapshot=tags.get(SNAPSHOT_TAG),
-        code=tags.get("rayolo.code"),
-        parent=tags.get(PARENT_TAG) or None,
+        snapshot=tags.get(Tag.SNAPSHOT),
+        code=tags.get(Tag.CODE),
+        parent=tags.get(Tag.PARENT) or None,
     )

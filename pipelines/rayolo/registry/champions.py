@@ -6,11 +6,10 @@ from datetime import UTC, datetime
 from typing import Literal
 
 from rayolo.registry.references import CHAMPION, Version, aliases, all_versions, find_champion
+from rayolo.registry.tags import Tag
 from rayolo.registry.tracking.store import client
 from rayolo.runtime.storage.documents import decode_document, encode_document
 
-_MOVE_TAG = "rayolo.move."
-_INTENT_TAG = "rayolo.moving"
 _FORMAT = ("champion move", 1)
 
 Cause = Literal["gate", "promote", "rollback"]
@@ -33,7 +32,7 @@ def moves(versions: Sequence[Version]) -> list[Move]:
         _read(version, key)
         for version in versions
         for key in version.tags
-        if key.startswith(_MOVE_TAG) or (key == _INTENT_TAG and _has_alias(version))
+        if key.startswith(Tag.MOVE) or (key == Tag.INTENT and _has_alias(version))
     }
     return sorted(found, key=lambda move: move.sequence)
 
@@ -54,7 +53,7 @@ def move_champion(version: Version, cause: Cause) -> Move:
         previous=aliases(version.name).get(CHAMPION),
     )
     record = encode_document(*_FORMAT, asdict(move)).decode()
-    client().set_model_version_tag(version.name, str(version.number), _INTENT_TAG, record)
+    client().set_model_version_tag(version.name, str(version.number), Tag.INTENT, record)
     client().set_registered_model_alias(version.name, CHAMPION, str(version.number))
     settle_moves(version.name)
     return move
@@ -63,11 +62,11 @@ def move_champion(version: Version, cause: Cause) -> Move:
 def settle_moves(name: str) -> None:
     """Turn an intent that the alias followed into a move, and drop any other. The caller holds `model_lock(name)`."""
     for version in all_versions(name):
-        if _INTENT_TAG in version.tags:
+        if Tag.INTENT in version.tags:
             if _has_alias(version):
-                key = f"{_MOVE_TAG}{_read(version, _INTENT_TAG).sequence}"
-                client().set_model_version_tag(name, str(version.number), key, version.tags[_INTENT_TAG])
-            client().delete_model_version_tag(name, str(version.number), _INTENT_TAG)
+                key = f"{Tag.MOVE}{_read(version, Tag.INTENT).sequence}"
+                client().set_model_version_tag(name, str(version.number), key, version.tags[Tag.INTENT])
+            client().delete_model_version_tag(name, str(version.number), Tag.INTENT)
 
 
 def version_to_beat(name: str) -> Version | None:

@@ -4,10 +4,9 @@ from rayolo.config.gate import GateSettings
 from rayolo.registry.champions import move_champion, moves, settle_moves, version_to_beat
 from rayolo.registry.lock import model_lock
 from rayolo.registry.references import Version, all_versions, find_version
+from rayolo.registry.tags import Tag
 from rayolo.registry.tracking.store import client
-from rayolo.registry.verdicts import REASON_TAG, VERDICT_TAG, Verdict, mark_decided, read_verdict, write_evidence
-
-_SETTINGS_TAG = "rayolo.gate"
+from rayolo.registry.verdicts import Verdict, mark_decided, read_verdict, write_evidence
 
 
 def gate(name: str, version: int, settings: GateSettings) -> Verdict:
@@ -33,10 +32,10 @@ def gate(name: str, version: int, settings: GateSettings) -> Verdict:
             now = version_to_beat(name)
             if (now and now.number) != verdict.champion or find_version(challenger.uri).tags != challenger.tags:
                 continue
-            if VERDICT_TAG in challenger.tags:
-                client().delete_model_version_tag(name, str(version), VERDICT_TAG)
+            if Tag.VERDICT in challenger.tags:
+                client().delete_model_version_tag(name, str(version), Tag.VERDICT)
             write_evidence(challenger, verdict)
-            client().set_model_version_tag(name, str(version), _SETTINGS_TAG, rules)
+            client().set_model_version_tag(name, str(version), Tag.GATE_SETTINGS, rules)
             lock.confirm()
             if verdict.promoted:
                 move_champion(challenger, "gate")
@@ -45,9 +44,9 @@ def gate(name: str, version: int, settings: GateSettings) -> Verdict:
 
 
 def _is_decided(version: Version, rules: str) -> bool:
-    if version.tags.get(VERDICT_TAG) != "rejected":
-        return VERDICT_TAG in version.tags
-    return version.tags.get(_SETTINGS_TAG, "{}") == rules or version.number in _past_champions(version.name)
+    if version.tags.get(Tag.VERDICT) != "rejected":
+        return Tag.VERDICT in version.tags
+    return version.tags.get(Tag.GATE_SETTINGS, "{}") == rules or version.number in _past_champions(version.name)
 
 
 def _past_champions(name: str) -> set[int | None]:
@@ -57,7 +56,7 @@ def _past_champions(name: str) -> set[int | None]:
 def _acknowledge(version: Version) -> Verdict:
     """Finish the record of a version that has been the champion: by hand, or by a gate that was then cut short."""
     settle_moves(version.name)
-    verdict = read_verdict(version) if REASON_TAG in version.tags else None
+    verdict = read_verdict(version) if Tag.REASON in version.tags else None
     if verdict is None or not verdict.promoted:
         verdict = Verdict(True, "It was promoted by hand.")
         write_evidence(version, verdict)

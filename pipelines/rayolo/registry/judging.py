@@ -6,12 +6,12 @@ import numpy as np
 
 from rayolo.config.gate import GateSettings
 from rayolo.registry.comparison import ComparedVersion, compare
-from rayolo.registry.lineage import SNAPSHOT_TAG, images_trained_on, seen_by_any
+from rayolo.registry.lineage import images_trained_on, seen_by_any
 from rayolo.registry.packaging import prediction_failure
 from rayolo.registry.references import Version, all_versions
 from rayolo.registry.rules import BY_HAND, decide
+from rayolo.registry.tags import Tag
 from rayolo.registry.verdicts import Verdict
-from rayolo.registry.versions import AP_TAG
 from yolo_core.errors import InputError
 
 
@@ -34,15 +34,15 @@ def judge(version: Version, champion: Version | None, settings: GateSettings) ->
 
 def _own_ap(challenger: ComparedVersion) -> float:
     """What its run measured. A run that was stopped may not have logged it."""
-    if AP_TAG in challenger.version.tags:
-        return float(challenger.version.tags[AP_TAG])
+    if Tag.AP in challenger.version.tags:
+        return float(challenger.version.tags[Tag.AP])
     data = challenger.data
     images = data.val.take(np.flatnonzero(~seen_by_any(images_trained_on(challenger.version.tags), data.val)))
     return challenger.match(images, data.classes, data.classes).scores().ap
 
 
 def _against_champion(challenger: ComparedVersion, version: Version, settings: GateSettings) -> Verdict:
-    if SNAPSHOT_TAG not in version.tags:
+    if Tag.SNAPSHOT not in version.tags:
         return Verdict(False, f"The champion, {version.uri}, was not trained by rayolo. {BY_HAND}")
     try:
         champion = ComparedVersion(version)

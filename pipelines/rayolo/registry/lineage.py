@@ -13,7 +13,6 @@ from rayolo.config.data import DataSettings
 from rayolo.datasets.snapshot import open_snapshot
 from rayolo.datasets.split import Seen, Split
 from rayolo.registry.references import (
-    CHECKSUM_TAG,
     PULLED_KIND,
     PULLED_MANIFEST,
     PULLED_VERSION,
@@ -23,7 +22,8 @@ from rayolo.registry.references import (
     find_run,
     find_version,
 )
-from rayolo.registry.tracking.relocation import TOKEN_TAG, folder_in_home
+from rayolo.registry.tags import Tag
+from rayolo.registry.tracking.relocation import folder_in_home
 from rayolo.registry.tracking.store import client
 from rayolo.runs.folder import RunFolder
 from rayolo.runs.spec import read_images, read_spec
@@ -34,11 +34,7 @@ from rayolo.runtime.storage.roots import locate
 from rayolo.runtime.tracking_errors import describe_failure
 from yolo_core.errors import InputError, RunError
 
-SNAPSHOT_TAG = "rayolo.snapshot"
-PARENT_TAG = "rayolo.parent"
-PARENT_RUN_TAG = "rayolo.parent_run"
-RUN_TAG = "rayolo.run"
-_DATA_TAGS = {"train": "rayolo.train_split", "val": "rayolo.val_split", "val_share": "rayolo.val_share"}
+_DATA_TAGS = {"train": Tag.TRAIN_SPLIT, "val": Tag.VAL_SPLIT, "val_share": Tag.VAL_SHARE}
 
 
 @dataclass(frozen=True)
@@ -58,7 +54,7 @@ def data_settings(tags: Mapping[str, str]) -> DataSettings:
 
 def training_data(tags: Mapping[str, str]) -> TrainingData:
     """As the run's spec has it. Without one, the snapshot is divided again as the tags say that it was."""
-    snapshot, location = open_snapshot(tags.get(SNAPSHOT_TAG, "")), folder_in_home(tags)
+    snapshot, location = open_snapshot(tags.get(Tag.SNAPSHOT, "")), folder_in_home(tags)
     if location and (spec := read_spec(RunFolder(location))):
         splits = spec.splits(snapshot, read_images(RunFolder(location)))
     else:
@@ -78,17 +74,17 @@ def training_boxes(tags: Mapping[str, str]) -> dict[str, int] | None:
 def origin_of(model: ResolvedModel) -> Mapping[str, str]:
     """The tags of the run that trained a model, however that was named. They are empty if the run is not known."""
     if model.version:
-        return {**model.version.tags, RUN_TAG: model.version.run_id}
+        return {**model.version.tags, Tag.RUN: model.version.run_id}
     if RUN_ID.fullmatch(run_id := model.name.removeprefix("run ")):
-        return {**find_run(run_id).data.tags, RUN_TAG: run_id}
+        return {**find_run(run_id).data.tags, Tag.RUN: run_id}
     if not model.name.endswith(".safetensors"):
         return {}
     pulled = _pulled_from(locate(model.name))
     try:
         checksum = hashlib.sha256(model.data).hexdigest()
-        if found := client().search_model_versions(f"tags.`{CHECKSUM_TAG}` = '{checksum}'", 1):
-            return {**found[0].tags, RUN_TAG: found[0].run_id or ""}
-        return {**find_run(pulled[RUN_TAG]).data.tags, **pulled} if RUN_TAG in pulled else pulled
+        if found := client().search_model_versions(f"tags.`{Tag.CHECKSUM}` = '{checksum}'", 1):
+            return {**found[0].tags, Tag.RUN: found[0].run_id or ""}
+        return {**find_run(pulled[Tag.RUN]).data.tags, **pulled} if Tag.RUN in pulled else pulled
     except Exception as error:
         if not isinstance(error, InputError | RunError) and describe_failure(error) is None:
             raise
@@ -101,7 +97,7 @@ def _pulled_from(file: Location) -> Mapping[str, str]:
         return {}
     source = read_document(manifest, PULLED_KIND, PULLED_VERSION).get("source", {})
     # Its parent's name may be another model's in this registry.
-    return {f"rayolo.{key}": str(value) for key, value in source.items() if key != "parent"}
+    return {f"{Tag.PREFIX}{key}": str(value) for key, value in source.items() if key != "parent"}
 
 
 def images_trained_on(*models: Mapping[str, str]) -> list[Seen]:
@@ -112,12 +108,12 @@ def images_trained_on(*models: Mapping[str, str]) -> list[Seen]:
     while pending:
         tags = pending.pop()
         with _if_still_known():
-            division = tags.get(TOKEN_TAG) or (tags.get(SNAPSHOT_TAG), data_settings(tags))
-            if SNAPSHOT_TAG in tags and division not in divisions:
+            division = tags.get(Tag.TOKEN) or (tags.get(Tag.SNAPSHOT), data_settings(tags))
+            if Tag.SNAPSHOT in tags and division not in divisions:
                 divisions.add(division)
                 seen.append(Seen.of(training_data(tags).train))
         # A run's record outlives its versions. Any other parent is a file that does not say what it was trained on.
-        parent = tags.get(PARENT_RUN_TAG) or tags.get(PARENT_TAG, "")
+        parent = tags.get(Tag.PARENT_RUN) or tags.get(Tag.PARENT, "")
         if parent not in parents and (RUN_ID.fullmatch(parent) or parent.startswith("models:/")):
             parents.add(parent)
             with _if_still_known():

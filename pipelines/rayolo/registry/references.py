@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rayolo.config.names import check_name
-from rayolo.registry.tracking.relocation import WEIGHTS_TAG, folder_in_home
+from rayolo.registry.tags import Tag
+from rayolo.registry.tracking.relocation import folder_in_home
 from rayolo.registry.tracking.store import client
 from rayolo.runtime.progress import say
 from rayolo.runtime.storage.documents import read_document
@@ -26,7 +27,6 @@ WEIGHTS_SUFFIXES = (".safetensors", ".pt", ".weights")
 PULLED_MANIFEST = "manifest.json"
 PULLED_KIND = "pulled-model"
 PULLED_VERSION = 2
-CHECKSUM_TAG = "rayolo.sha256"
 
 RUN_ID = re.compile(r"[0-9a-f]{32}")
 _KEPT_WEIGHTS = re.compile(r"/(weights/[0-9a-f]{32}/[^/]+)$")
@@ -179,7 +179,7 @@ def find_run(run_id: str) -> "Run":
 
 def run_weights(run: "Run") -> bytes:
     """A run's best weights so far."""
-    url = run.data.tags.get(WEIGHTS_TAG)
+    url = run.data.tags.get(Tag.WEIGHTS)
     if url and (folder := folder_in_home(run.data.tags)):
         url = str(folder / locate(url).name)
     if url is None or not locate(url).exists():
@@ -191,12 +191,12 @@ def version_weights(version: Version) -> bytes:
     """The weights inside a registered model, checked against the sum taken at registration."""
     from mlflow.artifacts import download_artifacts
 
-    if CHECKSUM_TAG not in version.tags:
+    if Tag.CHECKSUM not in version.tags:
         raise InputError(f"{version.uri} was not registered by rayolo, so it holds no detector.")
     folder = client().get_model_version_download_uri(version.name, str(version.number))
     with tempfile.TemporaryDirectory() as scratch:
         file = download_artifacts(f"{folder}/data/{WEIGHTS_FILE}", dst_path=scratch)
         data = Path(file).read_bytes()
-    if hashlib.sha256(data).hexdigest() != version.tags[CHECKSUM_TAG]:
+    if hashlib.sha256(data).hexdigest() != version.tags[Tag.CHECKSUM]:
         raise RunError(f"The weights of {version.uri} have changed since they were registered.")
     return data

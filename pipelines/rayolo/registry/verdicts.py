@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 from rayolo.registry.references import Version
+from rayolo.registry.tags import Tag
 from rayolo.registry.tracking.store import client, run_artifacts
 from rayolo.runtime.storage.documents import decode_document, encode_document
 
-VERDICT_TAG = "rayolo.verdict"
-REASON_TAG = "rayolo.reason"
 _FORMAT = ("verdict", 1)
 _FOLDER = "verdicts"
 _DESCRIPTION_LENGTH = 5000  # The width of MLflow's column.
@@ -76,19 +75,19 @@ def write_evidence(version: Version, verdict: Verdict) -> None:
         file.write_bytes(encode_document(*_FORMAT, asdict(verdict)))
         run_artifacts(version.run_id).log_artifact(str(file), _FOLDER)
     registry.update_model_version(version.name, number, _markdown(verdict))
-    tags: dict[str, object] = {REASON_TAG: verdict.reason}
+    tags: dict[str, object] = {Tag.REASON: verdict.reason}
     if verdict.current:
         low, high = verdict.current.interval
-        tags["rayolo.compared_with"] = verdict.champion
-        tags["rayolo.gain"] = f"{verdict.current.gain:+.4f}"
-        tags["rayolo.gain_interval"] = f"{low:+.4f} {high:+.4f}"
+        tags[Tag.COMPARED_WITH] = verdict.champion
+        tags[Tag.GAIN] = f"{verdict.current.gain:+.4f}"
+        tags[Tag.GAIN_INTERVAL] = f"{low:+.4f} {high:+.4f}"
     for key, value in tags.items():
         registry.set_model_version_tag(version.name, number, key, str(value))
 
 
 def mark_decided(version: Version, verdict: Verdict) -> None:
     """The gate's last write: a version that has this tag is never judged again."""
-    client().set_model_version_tag(version.name, str(version.number), VERDICT_TAG, verdict.outcome)
+    client().set_model_version_tag(version.name, str(version.number), Tag.VERDICT, verdict.outcome)
 
 
 def read_verdict(version: Version) -> Verdict:

@@ -8,13 +8,11 @@ from mlflow.entities import Run
 from mlflow.exceptions import MlflowException
 
 from rayolo.datasets.gc import keep_for_model
-from rayolo.registry.lineage import SNAPSHOT_TAG
 from rayolo.registry.lock import model_lock
 from rayolo.registry.packaging import save_model
-from rayolo.registry.references import CHECKSUM_TAG, all_versions, find_run, run_weights
+from rayolo.registry.references import all_versions, find_run, run_weights
+from rayolo.registry.tags import Tag
 from rayolo.registry.tracking.store import client
-
-AP_TAG = "rayolo.ap"
 
 
 def register_run(name: str, run_id: str) -> int:
@@ -25,15 +23,15 @@ def register_run(name: str, run_id: str) -> int:
     with model_lock(name) as lock:
         versions = all_versions(name)
         for version in versions:
-            if version.run_id == run_id and version.tags.get(CHECKSUM_TAG) == checksum:
+            if version.run_id == run_id and version.tags.get(Tag.CHECKSUM) == checksum:
                 return version.number
         if not versions:
             _create_name(name)
         # Copied, so that a version says where it came from even when its run is deleted.
-        tags = {key: value for key, value in run.data.tags.items() if key.startswith("rayolo.")}
-        tags |= {f"rayolo.{key}": str(value) for key, value in run.data.metrics.items() if key in ("ap", "ap50")}
-        tags[CHECKSUM_TAG] = checksum
-        keep_for_model(name, tags.get(SNAPSHOT_TAG, ""))
+        tags = {key: value for key, value in run.data.tags.items() if key.startswith(Tag.PREFIX)}
+        tags |= {f"{Tag.PREFIX}{key}": str(value) for key, value in run.data.metrics.items() if key in ("ap", "ap50")}
+        tags[Tag.CHECKSUM] = checksum
+        keep_for_model(name, tags.get(Tag.SNAPSHOT, ""))
         model_id = _log_model(run, weights)
         lock.confirm()
         return int(client().create_model_version(name, f"models:/{model_id}", run_id, tags, model_id=model_id).version)

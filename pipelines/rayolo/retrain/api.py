@@ -8,8 +8,9 @@ from rayolo.config.job import Job
 from rayolo.datasets.snapshot import Snapshot, open_snapshot
 from rayolo.ingest.api import ingest
 from rayolo.registry.champions import version_to_beat
-from rayolo.registry.lineage import SNAPSHOT_TAG, training_data
+from rayolo.registry.lineage import training_data
 from rayolo.registry.references import Version, resolve_model
+from rayolo.registry.tags import Tag
 from rayolo.registry.tracking.store import check_store
 from rayolo.retrain.attempts import Attempt, deciding_settings, read_attempt, retraining_folder, write_attempt
 from rayolo.retrain.outcomes import Outcome, announce, webhook_url
@@ -93,7 +94,7 @@ def _one_pass(job: Job, held: Lease) -> Outcome:
 
 def _snapshot_of(champion: Version) -> Snapshot:
     try:
-        return open_snapshot(champion.tags.get(SNAPSHOT_TAG, ""))
+        return open_snapshot(champion.tags.get(Tag.SNAPSHOT, ""))
     except InputError as error:
         raise InputError(
             f"A pass needs the snapshot that the champion, {champion.uri}, was trained on. {error}\n"

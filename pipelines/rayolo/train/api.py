@@ -12,11 +12,12 @@ from rayolo.config.job import Job
 from rayolo.datasets.snapshot import Snapshot
 from rayolo.evaluate.caveats import caveats
 from rayolo.ingest.api import ingest
-from rayolo.registry.lineage import PARENT_RUN_TAG, RUN_TAG, origin_of
+from rayolo.registry.lineage import origin_of
 from rayolo.registry.references import ResolvedModel, resolve_model
 from rayolo.registry.rules import fallen_classes
+from rayolo.registry.tags import Tag
 from rayolo.registry.tracking.store import check_store
-from rayolo.registry.tracking.tracker import FOLDER_TAG, TOKEN_TAG, Tracker
+from rayolo.registry.tracking.tracker import Tracker
 from rayolo.registry.verdicts import ClassComparison, Verdict
 from rayolo.runs.dispensable import dispensable
 from rayolo.runs.folder import RunFolder
@@ -77,8 +78,8 @@ def train(
     check_store()
     start = parent or (resolve_model(job.weights) if job.weights else None)
     snapshot = snapshot or ingest(job.source, job.data)
-    if snapshot.report.problems:
-        say(snapshot.report.problems_text())
+    if findings := snapshot.report.problems_text():
+        say(findings)
     folder = RunFolder.of(job, snapshot.id, start.data if start else None, asdict(replay) if replay else None)
     origin = origin_of(start) if start else {}
     setup = set_up(job, snapshot, folder, start, origin, replay)
@@ -91,7 +92,7 @@ def train(
         if result is None:
             import_ray()  # Before the tracker's thread imports MLflow, with which it shares libraries.
         tags = _tags(setup, snapshot, start, _begin(folder, job, snapshot))
-        tags |= {PARENT_RUN_TAG: origin[RUN_TAG]} if RUN_TAG in origin else {}
+        tags |= {Tag.PARENT_RUN: origin[Tag.RUN]} if Tag.RUN in origin else {}
         with _tracked(Tracker(folder, job.name, tags, training=result is None)) as tracker:
             tracker.log_params(setup.job.model_dump(mode="json") | {"snapshot": snapshot.id})
             tracker.log_files("dataset", lambda: {**snapshot.report_files(), "mosaic.jpg": mosaic_picture(setup)})
@@ -146,16 +147,16 @@ def _begin(folder: RunFolder, job: Job, snapshot: Snapshot) -> str:
 def _tags(setup: Setup, snapshot: Snapshot, start: ResolvedModel | None, token: str) -> dict[str, str]:
     data, folder = setup.job.data, setup.folder
     tags = {
-        TOKEN_TAG: token,
-        FOLDER_TAG: str(folder.location),
-        "rayolo.weights": str(folder.best_weights),
-        "rayolo.snapshot": snapshot.id,
-        "rayolo.code": code_version(),
-        "rayolo.train_split": data.train,
-        "rayolo.val_split": data.val,
-        "rayolo.val_share": str(data.val_share),
+        Tag.TOKEN: token,
+        Tag.FOLDER: str(folder.location),
+        Tag.WEIGHTS: str(folder.best_weights),
+        Tag.SNAPSHOT: snapshot.id,
+        Tag.CODE: code_version(),
+        Tag.TRAIN_SPLIT: data.train,
+        Tag.VAL_SPLIT: data.val,
+        Tag.VAL_SHARE: str(data.val_share),
     }
-    return tags | ({"rayolo.parent": start.name.removeprefix("run ")} if start else {})
+    return tags | ({Tag.PARENT: start.name.removeprefix("run ")} if start else {})
 
 
 @contextmanager

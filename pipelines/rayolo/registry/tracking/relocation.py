@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
+from rayolo.registry.tags import Tag
 from rayolo.runtime.progress import say
 from rayolo.runtime.storage.location import Location
 from rayolo.runtime.storage.roots import home
@@ -18,9 +19,6 @@ from rayolo.runtime.storage.roots import home
 if TYPE_CHECKING:
     from sqlalchemy import Connection, Engine
 
-FOLDER_TAG = "rayolo.folder"
-WEIGHTS_TAG = "rayolo.weights"
-TOKEN_TAG = "rayolo.identity"
 
 _EXPERIMENT_IN_A_HOME = re.compile(r"(file://.*)/artifacts/[^/]+")
 _ARTIFACT_COLUMNS = (
@@ -35,11 +33,11 @@ _TAG_COLUMNS = (("tags", "value"), ("model_version_tags", "value"))
 
 def folder_in_home(tags: Mapping[str, str]) -> Location | None:
     """The folder of the run with these tags, if this home holds it, wherever the home was when it was trained."""
-    if not (within := re.search(r"runs/\w[^/]*/\w+$", tags.get(FOLDER_TAG, ""))):
+    if not (within := re.search(r"runs/\w[^/]*/\w+$", tags.get(Tag.FOLDER, ""))):
         return None
     folder = home() / within[0]
     with suppress(FileNotFoundError):
-        if (token := tags.get(TOKEN_TAG)) and f'"{token}"'.encode() in (folder / "run.json").read():
+        if (token := tags.get(Tag.TOKEN)) and f'"{token}"'.encode() in (folder / "run.json").read():
             return folder
     return None
 
@@ -78,7 +76,7 @@ def _folders_under(database: "Connection", earlier: str) -> list[tuple[str, dict
 
     rows = table("tags", column("run_uuid"), column("key"), column("value"))
     tags: dict[str, dict[str, str]] = defaultdict(dict)
-    for run_id, key, value in database.execute(rows.select().where(rows.c.key.in_([FOLDER_TAG, TOKEN_TAG]))):
+    for run_id, key, value in database.execute(rows.select().where(rows.c.key.in_([Tag.FOLDER, Tag.TOKEN]))):
         tags[run_id][key] = value
     query = "SELECT run_uuid, artifact_uri FROM runs UNION SELECT source_run_id, artifact_location FROM logged_models"
     return [
@@ -97,7 +95,7 @@ def _was_this_home(database: "Connection", earlier: str) -> bool:
 
 
 def _trained_in(earlier: str, tags: Mapping[str, str]) -> bool:
-    return tags.get(FOLDER_TAG, "").startswith(f"{_path(earlier)}/runs/")
+    return tags.get(Tag.FOLDER, "").startswith(f"{_path(earlier)}/runs/")
 
 
 def _move(database: "Connection", earlier: str, here: Path) -> None:

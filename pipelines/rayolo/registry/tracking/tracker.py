@@ -8,8 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from rayolo.registry.tags import Tag
 from rayolo.registry.tracking.health import reach
-from rayolo.registry.tracking.relocation import FOLDER_TAG, TOKEN_TAG, WEIGHTS_TAG
 from rayolo.registry.tracking.store import client, experiment_id, run_artifacts
 from rayolo.runs.dispensable import dispensable
 from rayolo.runs.folder import Row, RunFolder
@@ -27,7 +27,6 @@ from yolo_core.errors import InputError, RunError
 if TYPE_CHECKING:
     from mlflow.entities import Metric
 
-__all__ = ["FOLDER_TAG", "TOKEN_TAG", "Tracker", "mark_dead_runs"]
 
 ROWS_PER_REQUEST = 80
 BATCHING_SECONDS = 3
@@ -113,11 +112,11 @@ class Tracker:
     def _open(self, name: str, tags: Mapping[str, str], training: bool) -> None:
         """Find the run by its token, which is in storage before MLflow is first asked, so it is never made twice."""
         experiment = experiment_id(name)
-        found = client().search_runs([experiment], f"tags.`{TOKEN_TAG}` = '{tags[TOKEN_TAG]}'")
+        found = client().search_runs([experiment], f"tags.`{Tag.TOKEN}` = '{tags[Tag.TOKEN]}'")
         run_name = f"{name}-{self._folder.location.name[:6]}"
         run = found[0] if found else client().create_run(experiment, tags=dict(tags), run_name=run_name)
         self.run_id = run.info.run_id
-        for key in (FOLDER_TAG, WEIGHTS_TAG):  # The home may have moved since the run began.
+        for key in (Tag.FOLDER, Tag.WEIGHTS):  # The home may have moved since the run began.
             if key in tags and run.data.tags.get(key) != tags[key]:
                 client().set_tag(self.run_id, key, tags[key])
         self._logged_steps = {metric.step for metric in client().get_metric_history(self.run_id, "epoch")}
@@ -166,11 +165,11 @@ def mark_dead_runs() -> None:
     """Runs that MLflow shows as running, but whose lease in this storage root nobody holds, become KILLED."""
     experiments = [each.experiment_id for each in client().search_experiments()]
     for run in client().search_runs(experiments, "attributes.status = 'RUNNING'"):
-        where = run.data.tags.get(FOLDER_TAG, "")
+        where = run.data.tags.get(Tag.FOLDER, "")
         if where.startswith(f"{home()}/"):
             folder = RunFolder(locate(where))
             with suppress(InputError):  # Another run's files, damaged or from a newer rayolo, are not ours to judge.
-                ours = (folder.read("run") or {}).get("token") == run.data.tags.get(TOKEN_TAG)
+                ours = (folder.read("run") or {}).get("token") == run.data.tags.get(Tag.TOKEN)
                 if ours and not is_held(folder.lease):
                     client().set_terminated(run.info.run_id, "KILLED")
 

@@ -15,8 +15,9 @@ import pytest
 import requests
 
 import rayolo
+from rayolo.registry.tags import Tag
 from rayolo.registry.tracking.store import check_store, client
-from rayolo.registry.tracking.tracker import TOKEN_TAG, Tracker
+from rayolo.registry.tracking.tracker import Tracker
 from rayolo.runs.folder import RunFolder
 from rayolo.runtime.storage.roots import locate
 from yolo_core.errors import InputError, RunError
@@ -135,7 +136,7 @@ def test_a_user_who_may_read_the_experiment_but_not_write_is_stopped_at_the_firs
     requests.post(f"{admin}/users/create", json={"username": "guest", "password": PASSWORD}).raise_for_status()
     requests.post(f"{admin}/experiments/create", json={"name": "theirs"}).raise_for_status()
     use(f"http://guest:{PASSWORD}@127.0.0.1:{server}")
-    tracker = Tracker(RunFolder(locate(home / "run")), "theirs", {TOKEN_TAG: "1"}, training=True)
+    tracker = Tracker(RunFolder(locate(home / "run")), "theirs", {Tag.TOKEN: "1"}, training=True)
     with pytest.raises(InputError, match="denied permission"):
         for _ in range(300):
             tracker.log_rows([])
@@ -196,7 +197,7 @@ def test_the_end_of_a_run_does_not_wait_for_ever_on_a_database_that_hangs(stack,
     assert capsys.readouterr().err == ""
     earlier = set(threading.enumerate())
     with stack.paused("postgres"):
-        tracker = Tracker(RunFolder(locate(home / "run")), "cells", {TOKEN_TAG: "1"}, training=True)
+        tracker = Tracker(RunFolder(locate(home / "run")), "cells", {Tag.TOKEN: "1"}, training=True)
         with pytest.raises(RunError, match="does not answer"):
             tracker.end("FINISHED", 0.3)
     for thread in set(threading.enumerate()) - earlier:  # Or the tracker would go on in the next test's store.

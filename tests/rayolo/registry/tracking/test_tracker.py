@@ -4,9 +4,10 @@ import uuid
 
 import pytest
 
+from rayolo.registry.tags import Tag
 from rayolo.registry.tracking import tracker as module
 from rayolo.registry.tracking.store import client
-from rayolo.registry.tracking.tracker import FOLDER_TAG, TOKEN_TAG, Tracker, mark_dead_runs
+from rayolo.registry.tracking.tracker import Tracker, mark_dead_runs
 from rayolo.runs.folder import RunFolder
 from rayolo.runtime.lease import lease
 from rayolo.runtime.storage.roots import home
@@ -28,7 +29,7 @@ def folder():
 
 
 def tracker_of(folder):
-    tags = {TOKEN_TAG: folder.location.name, FOLDER_TAG: str(folder.location)}
+    tags = {Tag.TOKEN: folder.location.name, Tag.FOLDER: str(folder.location)}
     return Tracker(folder, "cells", tags, training=True)
 
 
