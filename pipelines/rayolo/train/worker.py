@@ -6,6 +6,7 @@ from typing import Any
 import ray
 
 from rayolo.runtime import outages
+from rayolo.runtime.defaults import set_defaults
 from rayolo.runtime.storage.location import StorageUnavailable
 from rayolo.stream.dataset import warm_up
 from rayolo.train.follow import STORAGE_AWAY
@@ -16,6 +17,7 @@ from yolo_core.errors import InputError, RunError
 
 
 def work(config: dict[str, Any]) -> None:
+    set_defaults()
     threads = Threads()
     warm_up()
     gc.disable()  # Looking for cycles among torch's objects is a quarter of its import.
