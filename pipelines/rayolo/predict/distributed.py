@@ -1,6 +1,6 @@
 """Sharing a large input between workers with Ray Data."""
 
-import os
+import pickle
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -13,7 +13,6 @@ from rayolo.predict.inputs import Item
 from rayolo.predict.records import SCHEMA
 from rayolo.predict.worker import Settings, Worker
 from rayolo.runtime.cluster import connected
-from rayolo.runtime.storage.roots import locate
 from yolo_core.errors import RunError
 from yolo_core.models.network import Network
 from yolo_core.weights.files import load_network, network_to_bytes
@@ -22,17 +21,16 @@ _CPUS_A_WORKER = 2
 
 
 class RayWorker:
-    """A `Worker` that takes and gives Arrow tables. Each input block is one numbered chunk."""
+    """A `Worker` that takes and gives Arrow tables. Each input row is one numbered chunk."""
 
     def __init__(self, weights: "ray.ObjectRef[bytes]", settings: Settings, threads: int):
         torch.set_num_threads(threads)
         self._worker = Worker(load_network(ray.get(weights), "the model"), settings)
 
     def __call__(self, block: pa.Table) -> Iterator[pa.Table]:
-        rows = block.to_pylist()
-        for number in dict.fromkeys(row["chunk"] for row in rows):
-            table = pa.concat_tables(self._worker.run([_to_item(row) for row in rows if row["chunk"] == number]))
-            yield table.append_column("chunk", pa.repeat(number, len(table)))
+        for row in block.to_pylist():
+            table = pa.concat_tables(self._worker.run(pickle.loads(row["items"])))
+            yield table.append_column("chunk", pa.repeat(row["chunk"], len(table)))
 
 
 def predict_on_ray(
@@ -51,15 +49,16 @@ def predict_on_ray(
             return None
         weights = ray.put(network_to_bytes(network))
         threads = max(1, int(resources["num_cpus"]))
-        dataset = ray.data.from_arrow([_to_block(number, chunk) for number, chunk in enumerate(chunks)]).map_batches(
+        # These pickles only pass between this process and its own workers; none is stored.
+        blocks = [pa.table({"chunk": [number], "items": [pickle.dumps(chunk)]}) for number, chunk in enumerate(chunks)]
+        count = min(count, len(chunks))
+        dataset = ray.data.from_arrow(blocks).map_batches(
             RayWorker,
             fn_constructor_args=(weights, settings, threads),
             batch_size=None,
             batch_format="pyarrow",
             # One worker is enough to start, so a busy cluster slows the job and does not stall it.
-            compute=ray.data.ActorPoolStrategy(
-                min_size=1, max_size=min(count, len(chunks)), initial_size=min(count, len(chunks))
-            ),
+            compute=ray.data.ActorPoolStrategy(min_size=1, max_size=count, initial_size=count),
             **resources,
         )
         tables = []
@@ -84,18 +83,3 @@ def _placement(local: bool, workers: int | None) -> tuple[int, dict[str, Any]]:
         return 0, {}
     each = max(1, min(sum(cpus) // workers if workers else _CPUS_A_WORKER, max(cpus)))
     return workers or sum(count // each for count in cpus), {"num_cpus": each, **where}
-
-
-def _to_block(number: int, chunk: Sequence[Item]) -> pa.Table:
-    return pa.table(
-        {
-            "chunk": [number] * len(chunk),
-            "source": [os.fsencode(str(item.source)) for item in chunk],
-            "annotated": [os.fsencode(str(item.annotated or "")) for item in chunk],
-        }
-    )
-
-
-def _to_item(row: dict[str, Any]) -> Item:
-    source, annotated = os.fsdecode(row["source"]), os.fsdecode(row["annotated"])
-    return Item(locate(source), locate(annotated) if annotated else None)
