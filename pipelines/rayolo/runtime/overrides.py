@@ -25,3 +25,14 @@ def environment(variables: Mapping[str, str]) -> Iterator[None]:
         for name in variables.keys() - before.keys():
             os.environ.pop(name, None)
         os.environ.update(before)
+
+
+@contextmanager
+def no_stderr() -> Iterator[None]:
+    """By its descriptor, so that compiled code is silent too."""
+    with open(os.devnull, "wb") as nowhere, open(os.dup(2), "wb") as stderr:
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(stderr.fileno(), 2)

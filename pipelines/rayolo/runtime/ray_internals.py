@@ -5,12 +5,13 @@ its own imports, since no process needs them all.
 """
 
 import logging
+import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any
 
-from rayolo.runtime.overrides import attributes, environment
+from rayolo.runtime.overrides import attributes, environment, no_stderr
 
 if TYPE_CHECKING:
     import psutil
@@ -47,13 +48,19 @@ def private_node() -> Iterator[None]:
 
 
 def notices_logged() -> AbstractContextManager[None]:
-    """Ray prints notices, such as a worker's death, on stdout whatever `log_to_driver` says. That would spoil JSON."""
+    """Ray prints notices, such as a worker's death, on stdout whatever `log_to_driver` says. That would spoil JSON.
+
+    Its C++ half copies what it takes for errors to stderr, such as one about every pool of actors in Ray Data. The
+    level is set only while this process connects, since the processes that Ray starts must keep their logs, and
+    stderr is shut for that moment, since Ray announces the level there.
+    """
     from ray._private import worker
 
     def log(data: dict[str, Any], ignore_prefix: bool) -> None:
         logging.getLogger("ray").error("\n".join(data["lines"]))
 
-    return attributes(worker, print_to_stdstream=log)
+    quietly = environment({"RAY_BACKEND_LOG_LEVEL": os.environ.get("RAY_BACKEND_LOG_LEVEL", "fatal")})
+    return attributes(worker, print_to_stdstream=log, connect=quietly(no_stderr()(worker.connect)))
 
 
 def start_loopback_node(address: str, name: str, cpus: int, folder: str) -> None:

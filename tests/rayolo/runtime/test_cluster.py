@@ -50,7 +50,7 @@ def state():
         "environment": dict(os.environ),
         "loggers": [(each.level, each.propagate, list(map(id, each.handlers))) for each in loggers],
         "terminate": repr(signal.getsignal(signal.SIGTERM)),
-        "ray": repr((vars(node.Node), worker.print_to_stdstream, ray_constants.ENABLE_RAY_CLUSTER)),
+        "ray": repr((vars(node.Node), worker.print_to_stdstream, worker.connect, ray_constants.ENABLE_RAY_CLUSTER)),
         "bars": ray.data.DataContext.get_current().enable_progress_bars,
         "token": AuthenticationTokenLoader.instance().has_token(ignore_auth_mode=True),
     }
@@ -66,6 +66,8 @@ found = {"before": state()}
 with connected():
     found["during"] = {"environment": dict(os.environ)}
     ray.wait([ray.remote(max_retries=0)(lambda: os._exit(1)).remote()])
+    actor = ray.remote(max_restarts=1)(type("Pooled", (), {"__init__": lambda self, weights: None}))
+    ray.get(actor.remote(ray.put(1)).__ray_ready__.remote())  # Ray's C++ half takes this for an error.
     found["let in"] = [is_let_in(os.environ | change) for change in ({}, {"RAY_AUTH_TOKEN": "0" * 64})]
     found["logs"] = str(log_folder())
     train(job)
@@ -121,7 +123,7 @@ def test_rays_own_lines_go_to_its_log_folder_and_not_to_the_terminal(run):
     assert not re.search(r"token|INFO|WARNING|ERROR|Warning|raylet|\.(cc|py):\d", run.said), run.said
     (log,) = Path(run.found["logs"]).glob("rayolo-*.log")
     assert "A worker died" in log.read_text()
-    assert (log.parent / "raylet.out").exists()
+    assert (log.parent / "raylet.out").stat().st_size
 
 
 def test_the_caller_is_left_as_it_was(run):
