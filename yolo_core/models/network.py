@@ -1,5 +1,7 @@
 """A preset's layers, built and wired together."""
 
+from dataclasses import fields
+
 import torch
 from torch import Tensor, nn
 
@@ -55,25 +57,16 @@ class Network(nn.Module):
 
 
 def _build(layer: layers.Layer, inputs: int, style: blocks.Style) -> nn.Module:
+    """A layer with channels is the block of the same name, which takes its fields in their order."""
     match layer:
-        case layers.Conv(channels, kernel, stride):
-            return blocks.ConvUnit(inputs, channels, style, kernel, stride)
-        case layers.Focus(channels):
-            return blocks.Focus(inputs, channels, style)
-        case layers.C3(channels, repeats, residual):
-            return blocks.C3(inputs, channels, style, repeats, residual)
-        case layers.BottleneckCSP(channels, repeats, residual):
-            return blocks.BottleneckCSP(inputs, channels, style, repeats, residual)
-        case layers.DarknetCSP(channels, repeats, branch):
-            return blocks.DarknetCSP(inputs, channels, style, repeats, branch)
-        case layers.TinyCSP(channels):
-            return blocks.TinyCSP(inputs, channels, style)
-        case layers.SPP(channels, widest_first):
-            return blocks.SPP(inputs, channels, style, widest_first)
         case layers.Upsample():
             return nn.Upsample(scale_factor=2)
         case layers.MaxPool():
             return nn.MaxPool2d(2)
         case layers.Concat():
             return nn.Identity()  # The network joins the inputs of any layer that has several.
-    raise TypeError(f"no module for {layer}")
+    block: type[nn.Module] = (
+        blocks.ConvUnit if isinstance(layer, layers.Conv) else getattr(blocks, type(layer).__name__)
+    )
+    channels, *others = (getattr(layer, field.name) for field in fields(layer) if not field.kw_only)
+    return block(inputs, channels, style, *others)

@@ -6,11 +6,7 @@ from contextlib import contextmanager
 from yolo_core.errors import InputError
 from yolo_core.models.network import Network
 from yolo_core.weights import darknet, native, yolov5
-
-
-def network_to_bytes(network: Network) -> bytes:
-    """A safetensors file that holds the weights and the config."""
-    return native.to_bytes(network)
+from yolo_core.weights.native import network_to_bytes as network_to_bytes
 
 
 def load_network(

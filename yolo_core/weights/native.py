@@ -12,7 +12,7 @@ def is_safetensors(data: bytes) -> bool:
     return data[HEADER_START : HEADER_START + 2] == b'{"'
 
 
-def to_bytes(network: Network) -> bytes:
+def network_to_bytes(network: Network) -> bytes:
     tensors = {name: tensor.cpu().contiguous() for name, tensor in network.state_dict().items()}
     return safetensors.torch.save(tensors, metadata_of(network.config))
 

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+import rayolo
 from rayolo.cli.options import SetOption
 from rayolo.cli.output import JsonFlag, emit, table
 
@@ -27,11 +28,9 @@ def ingest(
     as_json: JsonFlag = False,
 ) -> None:
     """Check datasets, merge them by class name, and store them as a snapshot."""
-    from rayolo.config.data import DataSettings
     from rayolo.config.loading import load_section
-    from rayolo.ingest import api
 
-    snapshot = api.ingest(sources, load_section(DataSettings, "data", overrides))
+    snapshot = rayolo.ingest(sources, load_section(rayolo.DataSettings, "data", overrides))
     folder, report = snapshot.folder, snapshot.report
     for name, data in snapshot.report_files().items():
         (folder / name).write(data)
@@ -51,10 +50,8 @@ def ingest(
 @snapshots.command("list")
 def list_all(as_json: JsonFlag = False) -> None:
     """List the snapshots, oldest first."""
-    from rayolo.datasets.gc import list_snapshots
-
     documents, lines = [], []
-    for each in list_snapshots():
+    for each in rayolo.list_snapshots():
         sources, facts = each.report.sources, {key: getattr(each, key) for key in ("created", "classes", "splits")}
         splits = ", ".join(f"{name} {counts['images']:,}" for name, counts in each.splits.items())
         documents.append({"snapshot": each.id, **facts, "sources": sources})
@@ -65,10 +62,9 @@ def list_all(as_json: JsonFlag = False) -> None:
 @snapshots.command()
 def diff(old: str, new: str, as_json: JsonFlag = False) -> None:
     """Show the images that were added, removed or relabelled between two snapshots."""
-    from rayolo.datasets.diff import diff_snapshots
     from rayolo.datasets.problems import printable
 
-    found = diff_snapshots(old, new)
+    found = rayolo.diff_snapshots(old, new)
     rows = [(name, len(c.added), len(c.removed), len(c.relabelled)) for name, c in found.splits.items()]
     lines = []
     for change, names in vars(found).items():
@@ -86,9 +82,7 @@ def gc(
     as_json: JsonFlag = False,
 ) -> None:
     """Free the snapshots and images that no run, and so no model, uses, and finished runs' checkpoints."""
-    from rayolo.datasets.gc import collect_garbage
-
-    result = collect_garbage(keep_hours, dry_run=dry_run)
+    result = rayolo.collect_garbage(keep_hours, dry_run=dry_run)
     verb = "Would free" if dry_run else "Freed"
     text = (
         f"{verb} {len(result.removed)} snapshots, {result.checkpoints} checkpoints of finished runs and "

@@ -1,10 +1,12 @@
 """`rayolo predict` and `rayolo pull`."""
 
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+import rayolo
+from rayolo.cli.options import Model, passed_on
 from rayolo.cli.output import JsonFlag, emit, table
 from rayolo.export.formats import FORMATS
 from yolo_core.errors import InputError
@@ -16,16 +18,8 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-Model = Annotated[
-    str, typer.Argument(help="NAME, NAME@alias, NAME/3, a models:/ URI, a run id, a pulled folder or a weights file.")
-]
 _FORMATS_HELP = "; ".join(f"{name}: {format.summary}" for name, format in FORMATS.items()) + "."
 _PROBLEMS_SHOWN = 10
-
-
-def passed_on(context: typer.Context) -> dict[str, Any]:
-    """A command's arguments for the function behind it, which takes them under the same names."""
-    return {name: value for name, value in context.params.items() if name not in ("as_json", "overrides")}
 
 
 @app.command()
@@ -47,9 +41,7 @@ def predict(
     as_json: JsonFlag = False,
 ) -> None:
     """Find objects in images and videos."""
-    from rayolo.predict import api
-
-    result = api.predict(**passed_on(context))
+    result = rayolo.predict(**passed_on(context))
     problems = result.problems
     if as_json:
         summary = {"model": result.model, "images": result.images, "counts": result.counts, "file": result.file}
@@ -86,7 +78,5 @@ def pull(
     as_json: JsonFlag = False,
 ) -> None:
     """Write a model as a self-contained folder."""
-    from rayolo.export import api
-
-    result = api.pull(model, output, format, darknet_names=darknet_names, darknet_cfg=darknet_cfg)
+    result = rayolo.pull(model, output, format, darknet_names=darknet_names, darknet_cfg=darknet_cfg)
     emit(as_json, asdict(result), f"Wrote {result.model} to {result.output}: {', '.join(result.files)}")

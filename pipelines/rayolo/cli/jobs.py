@@ -32,7 +32,7 @@ def submit(
     from rayolo.jobs.states import without_result
     from rayolo.runtime.progress import say
 
-    job_id = rayolo.submit(rayolo.load_job(job, overrides or []), retrain=retrain)
+    job_id = rayolo.submit(rayolo.load_job(job, overrides), retrain=retrain)
     if detach:
         emit(as_json, {"job_id": job_id}, job_id)
         return

@@ -1,14 +1,13 @@
 """`rayolo evaluate` and `rayolo models`."""
 
-from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rayolo.cli.inference import Model, passed_on
-from rayolo.cli.options import SetOption
-from rayolo.cli.output import JsonFlag, emit, table
+import rayolo
+from rayolo.cli.options import Model, SetOption, passed_on
+from rayolo.cli.output import JsonFlag, class_table, emit, table
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -39,15 +38,11 @@ def evaluate(
     as_json: JsonFlag = False,
 ) -> None:
     """Score a model on labelled images by COCO's protocol, matching classes by name."""
-    from rayolo.config.data import DataSettings
     from rayolo.config.loading import load_section
-    from rayolo.evaluate.api import evaluate
 
-    data = load_section(DataSettings, "data", overrides)
-    result = evaluate(**passed_on(context), data=data)
-    rows = [(name, scores.boxes, scores.ap, scores.ap50) for name, scores in result.per_class.items()]
+    result = rayolo.evaluate(**passed_on(context), data=load_section(rayolo.DataSettings, "data", overrides))
     text = [
-        table(("class", "boxes", "AP", "AP50"), rows),
+        class_table(result.per_class),
         f"\nAP {result.ap:.3f}, AP50 {result.ap50:.3f}, AP75 {result.ap75:.3f}: "
         f"{result.model} on {result.images:,} images at {result.image_size} px, "
         f"counting up to {result.max_detections:,} detections of a class in each.",
@@ -60,14 +55,12 @@ def evaluate(
 @models.command("list")
 def list_(as_json: JsonFlag = False) -> None:
     """Every registered model and its champion."""
-    from rayolo.registry.api import list_models
-
-    found = list_models()
+    found = rayolo.list_models()
     rows = [
         (each.name, each.versions, *(getattr(each.champion, key, None) for key in ("version", "ap", "created")))
         for each in found
     ]
-    text = _table(("name", "versions", "champion", "AP", "registered"), rows)
+    text = table(("name", "versions", "champion", "AP", "registered"), rows)
     emit(as_json, {"models": [asdict(each) for each in found]}, text if found else "No model is registered yet.")
 
 
@@ -82,10 +75,9 @@ def register(
     """Register a run's best weights so far as a new version."""
     from rayolo.config.gate import GateSettings
     from rayolo.config.loading import load_section
-    from rayolo.registry.api import register
 
     settings = load_section(GateSettings, "gate", overrides)
-    version = register(run_id, name, gate=settings if gate else None)
+    version = rayolo.register(run_id, name, gate=settings if gate else None)
     emit(as_json, asdict(version), f"Registered {version.model_uri}.", *_verdict_text(version))
 
 
@@ -96,17 +88,13 @@ def promote(
     as_json: JsonFlag = False,
 ) -> None:
     """Make a version the champion, whatever the gate said."""
-    from rayolo.registry.api import promote
-
-    _emit_move(promote(model if version is None else f"{model}/{version}"), as_json)
+    _emit_move(rayolo.promote(model if version is None else f"{model}/{version}"), as_json)
 
 
 @models.command()
 def rollback(name: str, as_json: JsonFlag = False) -> None:
     """Go back to the champion before this one."""
-    from rayolo.registry.api import rollback
-
-    _emit_move(rollback(name), as_json)
+    _emit_move(rayolo.rollback(name), as_json)
 
 
 @models.command()
@@ -115,20 +103,18 @@ def history(
     as_json: JsonFlag = False,
 ) -> None:
     """A model's versions and champions, or one version's run, snapshot, settings, code, parent and verdict."""
-    from rayolo.registry.api import describe_version, model_history
-
     if "/" in model or "@" in model:
-        version = describe_version(model)
+        version = rayolo.describe_version(model)
         keys = ("aliases", "created", "ap", "ap50", "run_id", "snapshot", "code", "parent")
-        facts = _table((version.model_uri, ""), [(key, getattr(version, key)) for key in keys])
+        facts = table((version.model_uri, ""), [(key, getattr(version, key)) for key in keys])
         settings = table(("setting", "value"), version.settings.items())
         emit(as_json, asdict(version), facts, "", settings, "", *_verdict_text(version))
         return
-    found = model_history(model)
+    found = rayolo.model_history(model)
     rows = [(v.version, v.aliases, v.created[:10], v.ap, v.verdict, v.reason) for v in found.versions]
-    versions = _table(("version", "aliases", "registered", "AP", "verdict", "reason"), rows)
+    versions = table(("version", "aliases", "registered", "AP", "verdict", "reason"), rows)
     changes = [(move.time, move.previous, move.version, move.cause) for move in found.moves]
-    moves = _table(("champion changed", "from", "to", "by"), changes)
+    moves = table(("champion changed", "from", "to", "by"), changes)
     emit(as_json, asdict(found), versions, "", moves if found.moves else "It has never had a champion.")
 
 
@@ -144,11 +130,5 @@ def _verdict_text(version: "VersionDetails") -> list["RenderableType"]:
     for comparison in filter(None, (version.gate.current, version.gate.earlier)):
         rows = [(row.name, row.boxes, row.champion_ap, row.challenger_ap) for row in comparison.classes]
         headers = ("class", "boxes", f"version {version.gate.champion}", f"version {version.version}")
-        text += [f"\n{comparison.summary}", _table(headers, rows)]
+        text += [f"\n{comparison.summary}", table(headers, rows)]
     return text
-
-
-def _table(headers: Sequence[str], rows: Iterable[Iterable[object]]) -> "RenderableType":
-    """With lists joined, and a dash for what is missing."""
-    joined = ([", ".join(cell) or None if isinstance(cell, list) else cell for cell in row] for row in rows)
-    return table(headers, (["-" if cell is None else cell for cell in row] for row in joined))

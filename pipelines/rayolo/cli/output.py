@@ -33,5 +33,14 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> "Renderab
     result = Table(*(Column(Text(header), overflow="fold") for header in headers), box=None, pad_edge=False)
     result.columns[0].no_wrap = True  # A name or an id, which people copy.
     for row in rows:
-        result.add_row(*(Text(f"{cell:.3f}" if isinstance(cell, float) else str(cell)) for cell in row))
+        result.add_row(*(Text(_cell(value)) for value in row))
     return result
+
+
+def class_table(per_class: Mapping[str, Any]) -> "RenderableType":
+    return table(("class", "boxes", "AP", "AP50"), [(name, s.boxes, s.ap, s.ap50) for name, s in per_class.items()])
+
+
+def _cell(value: object) -> str:
+    value = ", ".join(value) or None if isinstance(value, list) else value
+    return "-" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value)

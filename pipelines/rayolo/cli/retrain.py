@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+import rayolo
 from rayolo.cli.options import SetOption
 from rayolo.cli.output import JsonFlag, emit
 
@@ -18,11 +19,9 @@ def retrain(
     as_json: JsonFlag = False,
 ) -> None:
     """One pass that any scheduler can call: train if the data changed, and promote only what is better."""
-    from rayolo.config.loading import load_job
-    from rayolo.retrain.api import retrain
     from rayolo.runtime.outages import failure_exit_code
 
-    result = retrain(load_job(job, overrides or []))
+    result = rayolo.retrain(rayolo.load_job(job, overrides))
     emit(as_json, asdict(result), f"{result.outcome}: {result.reason}")
     if result.outcome == "failed":
         raise typer.Exit(2 if result.bad_input else failure_exit_code(result.outage))

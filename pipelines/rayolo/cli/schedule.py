@@ -30,7 +30,7 @@ def add(
     as_json: JsonFlag = False,
 ) -> None:
     """Make a retraining pass at each cron time."""
-    schedule = rayolo.add_schedule(rayolo.load_job(job, overrides or []), cron, timezone, replace=replace)
+    schedule = rayolo.add_schedule(rayolo.load_job(job, overrides), cron, timezone, replace=replace)
     emit(as_json, _document(schedule), f"Scheduled {schedule.name}. Its next pass is at {_next(schedule)}.")
 
 

@@ -7,8 +7,9 @@ from typing import Annotated
 
 import typer
 
-from rayolo.cli.options import SetOption
-from rayolo.cli.output import JsonFlag, emit, table
+import rayolo
+from rayolo.cli.options import SetOption, passed_on
+from rayolo.cli.output import JsonFlag, class_table, emit
 
 app = typer.Typer()
 
@@ -19,9 +20,7 @@ def demo(
     as_json: JsonFlag = False,
 ) -> None:
     """Draw a small dataset, then do the whole job on it."""
-    from rayolo.demo import demo
-
-    result = demo(output)
+    result = rayolo.demo(output)
     emit(
         as_json,
         asdict(result),
@@ -32,6 +31,7 @@ def demo(
 
 @app.command()
 def train(
+    context: typer.Context,
     source: Annotated[list[str] | None, typer.Argument(help="A dataset's folder, file or s3:// URL.")] = None,
     job: Annotated[str | None, typer.Option(help="A YAML file of settings, which flags override.")] = None,
     name: Annotated[str | None, typer.Option(help="The name to register the model under.")] = None,
@@ -50,30 +50,13 @@ def train(
     as_json: JsonFlag = False,
 ) -> None:
     """Train a detector and register it. The same command resumes an unfinished run."""
-    from rayolo.config.loading import load_job
-
-    settings = load_job(
-        job,
-        overrides,
-        source=source,
-        name=name,
-        model=model,
-        weights=weights,
-        image_size=image_size,
-        epochs=epochs,
-        batch_size=batch_size,
-        workers=workers,
-        seed=seed,
-    )
-    from rayolo.train.api import train
-
-    result = train(settings)
+    settings = rayolo.load_job(job, overrides, **passed_on(context))
+    result = rayolo.train(settings)
     start = "" if result.start_ap is None else f", from AP {result.start_ap:.3f} at the start"
-    rows = [(label, each.boxes, each.ap, each.ap50) for label, each in result.per_class.items()]
     emit(
         as_json,
         asdict(result),
-        table(("class", "boxes", "AP", "AP50"), rows),
+        class_table(result.per_class),
         f"Registered {result.model_uri}: AP {result.ap:.3f}, AP50 {result.ap50:.3f}{start} (run {result.run_id}).",
         *result.notes,
         f"{result.verdict.outcome.capitalize()}: {result.verdict.reason}",

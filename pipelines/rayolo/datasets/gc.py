@@ -12,7 +12,7 @@ from rayolo.datasets.exclusion import collecting
 from rayolo.datasets.shards import read_part, stored_shards
 from rayolo.datasets.snapshot import ID_PATTERN, MANIFEST, Snapshot, open_snapshot
 from rayolo.runtime.progress import say
-from rayolo.runtime.storage.documents import DamagedDocument, write_document
+from rayolo.runtime.storage.documents import DamagedDocument, Format
 from rayolo.runtime.storage.location import Entry, Location
 from rayolo.runtime.storage.roots import home
 from yolo_core.errors import InputError, RunError
@@ -46,7 +46,7 @@ def list_snapshots() -> list[Snapshot]:
 def keep_for_model(name: str, snapshot_id: str) -> None:
     """The gate needs a version's snapshot for as long as the version, even if its run's folder is deleted."""
     if re.fullmatch(ID_PATTERN, snapshot_id):
-        write_document(home() / f"models/{name}/{snapshot_id}.json", "kept snapshot", 1, {"snapshot": snapshot_id})
+        Format("kept snapshot", 1).write(home() / f"models/{name}/{snapshot_id}.json", {"snapshot": snapshot_id})
 
 
 def collect_garbage(keep_hours: float = 1.0, *, dry_run: bool = False) -> Collection:

@@ -13,11 +13,11 @@ import numpy as np
 from rayolo.datasets.problems import NORMAL, Problem, findings_text, printable
 from rayolo.datasets.split import Split
 from rayolo.runtime.progress import say
-from rayolo.runtime.storage.documents import DamagedDocument, encode_document, read_document, taking_apart
+from rayolo.runtime.storage.documents import DamagedDocument, Format, taking_apart
 from rayolo.runtime.storage.location import Location
 
 REPORT = "report.json"
-_FORMAT = ("ingest-report", 1)
+_FORMAT = Format("ingest-report", 1)
 # COCO's bounds between small, medium and large boxes, in square pixels.
 _AREA_BOUNDS = (32**2, 96**2)
 _CLASS_COLUMNS = ("images", "boxes", "ignored", "small", "medium", "large")
@@ -44,7 +44,7 @@ class Report:
         return {"sources": self.sources, "splits": self.splits, "problems": [row._asdict() for row in self.findings]}
 
     def encode(self) -> bytes:
-        return encode_document(*_FORMAT, self.document())
+        return _FORMAT.encode(self.document())
 
     @classmethod
     def from_document(cls, document: Mapping[str, Any]) -> Report:
@@ -63,7 +63,7 @@ class Report:
 def read_report(snapshot_folder: Location) -> Report:
     try:
         with taking_apart(snapshot_folder / REPORT):
-            return Report.from_document(read_document(snapshot_folder / REPORT, *_FORMAT))
+            return Report.from_document(_FORMAT.read(snapshot_folder / REPORT, dict))
     except FileNotFoundError:  # Its ingest was stopped between the manifest and the report.
         pass
     except DamagedDocument as error:

@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, TypedDict
 
-import msgspec
 import numpy as np
 from pyarrow import ArrowInvalid
 
@@ -21,7 +20,7 @@ from rayolo.datasets.report import Report, read_report
 from rayolo.datasets.shards import stored_shards
 from rayolo.datasets.split import Split
 from rayolo.runtime.progress import say
-from rayolo.runtime.storage.documents import DamagedDocument, encode_document, read_document, taking_apart
+from rayolo.runtime.storage.documents import DamagedDocument, Format, taking_apart
 from rayolo.runtime.storage.location import Location, StorageUnavailable
 from rayolo.runtime.storage.roots import home
 from yolo_core.errors import InputError, RunError
@@ -29,7 +28,7 @@ from yolo_core.errors import InputError, RunError
 if TYPE_CHECKING:
     from rayolo.config.data import DataSettings
 
-FORMAT_VERSION = 1
+_FORMAT = Format("snapshot", 1)
 MANIFEST = "manifest.json"
 _ID_DIGITS = 20
 ID_PATTERN = f"[0-9a-f]{{{_ID_DIGITS}}}"
@@ -140,7 +139,7 @@ def open_snapshot(snapshot_id: str, root: Location | None = None) -> Snapshot:
             raise FileNotFoundError(snapshot_id)
         location = root / f"snapshots/{snapshot_id}/{MANIFEST}"
         with taking_apart(location):
-            manifest = msgspec.convert(read_document(location, "snapshot", FORMAT_VERSION), _Manifest)
+            manifest = _FORMAT.read(location, _Manifest)
             for name, counts in manifest["splits"].items():
                 if name not in manifest["indexes"] or not {"images", "boxes"} <= counts.keys():
                     raise KeyError(name)
@@ -154,7 +153,7 @@ def open_snapshot(snapshot_id: str, root: Location | None = None) -> Snapshot:
 
 def content_id(classes: Sequence[str], splits: Mapping[str, Split]) -> str:
     """A hash of images, labels and splits, but not of file names or of where anything is stored."""
-    outline = [FORMAT_VERSION, list(classes), sorted((name, len(s)) for name, s in splits.items())]
+    outline = [_FORMAT.version, list(classes), sorted((name, len(s)) for name, s in splits.items())]
     digest = hashlib.sha256(json.dumps(outline).encode())
     for name in sorted(splits):
         split = splits[name]
@@ -195,5 +194,5 @@ def write_snapshot(root: Location, classes: Sequence[str], splits: Mapping[str, 
         index = encode_index(split)
         manifest["indexes"][name] = f"index-{hashlib.sha256(index).hexdigest()[:16]}.parquet"
         (folder / manifest["indexes"][name]).write(index)
-    (folder / MANIFEST).write_if(encode_document("snapshot", FORMAT_VERSION, manifest), replaced)
+    (folder / MANIFEST).write_if(_FORMAT.encode(manifest), replaced)
     return open_snapshot(snapshot_id, root)

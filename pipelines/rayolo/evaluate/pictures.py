@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from rayolo.datasets.split import Split
 from rayolo.runs.folder import SCORES_FILE, SCORES_FORMAT
-from rayolo.runtime.storage.documents import encode_document
 from rayolo.stream.validation import truths
 from yolo_core.detections import Detections
 from yolo_core.drawing import contact_sheet, draw_boxes, encode_jpeg, shrunk
@@ -42,7 +41,7 @@ def evaluation_files(
         "best_threshold": asdict(best),
         "worst_images": [{"path": split.path(index), "mistakes": int(mistakes[index])} for index in worst],
     }
-    yield SCORES_FILE, encode_document(*SCORES_FORMAT, summary)
+    yield SCORES_FILE, SCORES_FORMAT.encode(summary)
     yield "precision-recall.png", _curves(matching.precision_curves(), scores, class_names)
     yield "confusion-matrix.png", _confusion(matching.confusion(best.confidence), class_names, best.confidence)
     tiles = []

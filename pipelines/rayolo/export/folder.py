@@ -12,8 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from rayolo.registry.references import PULLED_KIND, PULLED_MANIFEST, PULLED_VERSION
-from rayolo.runtime.storage.documents import encode_document, read_document, write_document
+from rayolo.registry.references import PULLED_FORMAT, PULLED_MANIFEST
 from rayolo.runtime.storage.location import Location
 from rayolo.runtime.storage.roots import locate
 from yolo_core.errors import InputError
@@ -31,7 +30,7 @@ def check_replaceable(folder: Location) -> set[str]:
     earlier: set[str] = set()
     for name in (PULLED_MANIFEST, _UNFINISHED):
         if (folder / name).exists():
-            earlier |= {name, *read_document(folder / name, PULLED_KIND, PULLED_VERSION)["files"]}
+            earlier |= {name, *PULLED_FORMAT.read(folder / name, dict)["files"]}
     present = set()
     for entry in folder.list():
         if entry.path not in earlier and not entry.path.endswith(_LITTER):
@@ -44,7 +43,7 @@ def write_folder(folder: Location, files: Mapping[str, bytes], description: Mapp
     """Replace `folder` with `files` and a manifest. Returns each file's SHA-256."""
     earlier = check_replaceable(folder)
     checksums = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
-    manifest = encode_document(PULLED_KIND, PULLED_VERSION, {**description, "files": checksums})
+    manifest = PULLED_FORMAT.encode({**description, "files": checksums})
     whole = {**files, PULLED_MANIFEST: manifest}
     if not (folder.is_local and _swap_in(Path(str(folder)).resolve(), whole)):
         _replace_file_by_file(folder, whole, earlier)
@@ -86,7 +85,7 @@ def _replace_file_by_file(folder: Location, files: Mapping[str, bytes], earlier:
     The manifest is away meanwhile, since it could vouch for neither state. A note in its place keeps the folder
     known as a pull's, so that pulling again finishes the job.
     """
-    write_document(folder / _UNFINISHED, PULLED_KIND, PULLED_VERSION, {"files": sorted({*earlier, *files})})
+    PULLED_FORMAT.write(folder / _UNFINISHED, {"files": sorted({*earlier, *files})})
     (folder / PULLED_MANIFEST).delete()
     for name, data in files.items():
         (folder / name).write(data)

@@ -20,13 +20,13 @@ from rayolo.ingest.source import check_source
 from rayolo.ingest.tree import Tree
 from rayolo.ingest.workers import FileRemoved, Workers
 from rayolo.runtime.progress import say
-from rayolo.runtime.storage.documents import read_document, taking_apart, write_document
+from rayolo.runtime.storage.documents import Format, taking_apart
 from rayolo.runtime.storage.location import Location, StorageUnavailable
 from rayolo.runtime.storage.roots import home, locate
 from yolo_core.errors import InputError
 
 MAX_RETRIES = 20  # In an outage, each follows a request that failed for 13 s or more.
-_MEMO_FORMAT = ("ingest-memo", 2)
+_MEMO_FORMAT = Format("ingest-memo", 2)
 
 
 def ingest(
@@ -76,7 +76,7 @@ def ingest(
 def _remember(memo: Location, trees: Sequence[Tree], snapshot: Snapshot) -> None:
     listings = [{"probes": list(tree.probes), "fingerprint": tree.fingerprint()} for tree in trees]
     content = {"snapshot": snapshot.id, "listings": listings, "report": snapshot.report.document()}
-    write_document(memo, *_MEMO_FORMAT, content)
+    _MEMO_FORMAT.write(memo, content)
 
 
 def _backgrounds(snapshot: Snapshot | None) -> Hashes:
@@ -98,7 +98,7 @@ def _build(trees: Sequence[Tree], settings: DataSettings, backgrounds: Hashes | 
 def _if_unchanged(memo: Location, trees: Sequence[Tree], root: Location) -> Snapshot | None:
     """The snapshot that the same request gave last time, if no file has changed and it is still stored."""
     try:
-        last = read_document(memo, *_MEMO_FORMAT)
+        last = _MEMO_FORMAT.read(memo, dict)
         with taking_apart(memo):
             snapshot, report = open_snapshot(last["snapshot"], root), Report.from_document(last["report"])
             listings = [(listing["probes"], listing["fingerprint"]) for listing in last["listings"]]

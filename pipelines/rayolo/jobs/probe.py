@@ -6,7 +6,6 @@ It must start where rayolo's libraries are missing, so it needs only what comes 
 import json
 import logging
 import os
-import platform
 import socket
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
@@ -35,7 +34,6 @@ class Question:
 @dataclass(frozen=True)
 class Node:
     host: str
-    python: str
     packages: dict[str, str]
     """The versions of those that are installed."""
     paths: list[str]
@@ -77,7 +75,7 @@ def describe_node(question: Question) -> Node:
         with suppress(metadata.PackageNotFoundError):
             versions[package] = metadata.version(package)
     paths = [path for path in question.paths if os.path.exists(path)]
-    return Node(socket.gethostname(), platform.python_version(), versions, paths)
+    return Node(socket.gethostname(), versions, paths)
 
 
 def gather(question: Question) -> Facts:

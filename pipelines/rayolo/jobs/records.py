@@ -2,15 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from typing import Any
 
 from rayolo.jobs.connection import Connection
 from rayolo.jobs.states import COMMAND_KEY, NAME_KEY, JobState
-from rayolo.runtime.storage.documents import decode_document, encode_document
+from rayolo.runtime.storage.documents import Format
 from rayolo.runtime.storage.location import Location
 from rayolo.runtime.storage.roots import home
 
-KIND, VERSION = "job-record", 2
+_FORMAT = Format("job-record", 2)
 RECORD_FILE = "record.json"
 
 
@@ -41,12 +40,11 @@ class Record:
         return _folder() / f"{self.id}.zip"
 
     def encode(self) -> bytes:
-        return encode_document(KIND, VERSION, asdict(self))
+        return _FORMAT.encode(asdict(self))
 
     @classmethod
     def decode(cls, data: bytes, name: str) -> "Record":
-        fields: dict[str, Any] = decode_document(data, name, KIND, VERSION)
-        return cls(**{**fields, "ending": fields["ending"] and JobState(**fields["ending"])})
+        return _FORMAT.decode(data, name, cls)
 
     def launch(self, cluster: Connection, bundle: bytes) -> None:
         metadata = {NAME_KEY: self.name, COMMAND_KEY: self.command}

@@ -7,16 +7,14 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet
 
-from rayolo.runtime.storage.documents import encode_document, read_document, write_document
+from rayolo.runtime.storage.documents import Format
 from rayolo.runtime.storage.location import Location
 from yolo_core.errors import InputError
 
 FORMATS = ("json", "parquet")
 ANNOTATED = "annotated"
 _MARKER = ".rayolo-predict.json"
-_MARKER_KIND = "prediction-folder"
-_KIND = "predictions"
-_VERSION = 1
+_MARKER_FORMAT, _FORMAT = Format("prediction-folder", 1), Format("predictions", 1)
 
 
 def claim(folder: Location) -> None:
@@ -24,17 +22,17 @@ def claim(folder: Location) -> None:
     if folder.entry() is not None:
         raise InputError(f"{folder} is a file. --output is a folder.")
     if (folder / _MARKER).exists():
-        read_document(folder / _MARKER, _MARKER_KIND, _VERSION)
+        _MARKER_FORMAT.read(folder / _MARKER, dict)
         return
     for name in (ANNOTATED, *(f"predictions.{format}" for format in FORMATS)):
         if (folder / name).exists():
             raise InputError(f"{folder / name} exists, and `rayolo predict` did not write it. Give another --output.")
-    write_document(folder / _MARKER, _MARKER_KIND, _VERSION, {})
+    _MARKER_FORMAT.write(folder / _MARKER, {})
 
 
 def write_predictions(folder: Location, format: str, table: pa.Table, description: Mapping[str, Any]) -> Location:
     """Write `predictions.json` or `predictions.parquet`, in place of any earlier one of either kind."""
-    header = encode_document(_KIND, _VERSION, description)
+    header = _FORMAT.encode(description)
     file = folder / f"predictions.{format}"
     file.write(_as_parquet(table, header) if format == "parquet" else _as_json(table, header))
     for other in set(FORMATS) - {format}:

@@ -8,9 +8,9 @@ from typing import Literal
 from rayolo.registry.references import CHAMPION, Version, aliases, all_versions, find_champion
 from rayolo.registry.tags import Tag
 from rayolo.registry.tracking.store import client
-from rayolo.runtime.storage.documents import decode_document, encode_document
+from rayolo.runtime.storage.documents import Format
 
-_FORMAT = ("champion move", 1)
+_FORMAT = Format("champion move", 1)
 
 Cause = Literal["gate", "promote", "rollback"]
 
@@ -52,7 +52,7 @@ def move_champion(version: Version, cause: Cause) -> Move:
         version=version.number,
         previous=aliases(version.name).get(CHAMPION),
     )
-    record = encode_document(*_FORMAT, asdict(move)).decode()
+    record = _FORMAT.encode(asdict(move)).decode()
     client().set_model_version_tag(version.name, str(version.number), Tag.INTENT, record)
     client().set_registered_model_alias(version.name, CHAMPION, str(version.number))
     settle_moves(version.name)
@@ -91,4 +91,4 @@ def _has_alias(version: Version) -> bool:
 
 
 def _read(version: Version, key: str) -> Move:
-    return Move(**decode_document(version.tags[key].encode(), f"Tag {key} of {version.uri}", *_FORMAT))
+    return _FORMAT.decode(version.tags[key].encode(), f"Tag {key} of {version.uri}", Move)

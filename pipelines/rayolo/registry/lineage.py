@@ -13,9 +13,8 @@ from rayolo.config.data import DataSettings
 from rayolo.datasets.snapshot import open_snapshot
 from rayolo.datasets.split import Seen, Split
 from rayolo.registry.references import (
-    PULLED_KIND,
+    PULLED_FORMAT,
     PULLED_MANIFEST,
-    PULLED_VERSION,
     RUN_ID,
     WEIGHTS_FILE,
     ResolvedModel,
@@ -28,7 +27,6 @@ from rayolo.registry.tracking.store import client
 from rayolo.runs.folder import RunFolder
 from rayolo.runs.spec import read_images, read_spec
 from rayolo.runtime.progress import say
-from rayolo.runtime.storage.documents import read_document
 from rayolo.runtime.storage.location import Location
 from rayolo.runtime.storage.roots import locate
 from rayolo.runtime.tracking_errors import describe_failure
@@ -95,7 +93,7 @@ def _pulled_from(file: Location) -> Mapping[str, str]:
     manifest = file.parent / PULLED_MANIFEST
     if file.name != WEIGHTS_FILE or not manifest.exists():
         return {}
-    source = read_document(manifest, PULLED_KIND, PULLED_VERSION).get("source", {})
+    source = PULLED_FORMAT.read(manifest, dict).get("source", {})
     # Its parent's name may be another model's in this registry.
     return {f"{Tag.PREFIX}{key}": str(value) for key, value in source.items() if key != "parent"}
 

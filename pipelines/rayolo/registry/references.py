@@ -12,7 +12,7 @@ from rayolo.registry.tags import Tag
 from rayolo.registry.tracking.relocation import folder_in_home
 from rayolo.registry.tracking.store import client
 from rayolo.runtime.progress import say
-from rayolo.runtime.storage.documents import read_document
+from rayolo.runtime.storage.documents import Format
 from rayolo.runtime.storage.location import Location
 from rayolo.runtime.storage.roots import home, locate
 from yolo_core.errors import InputError, RunError
@@ -25,8 +25,7 @@ CHAMPION = "champion"
 WEIGHTS_FILE = "model.safetensors"
 WEIGHTS_SUFFIXES = (".safetensors", ".pt", ".weights")
 PULLED_MANIFEST = "manifest.json"
-PULLED_KIND = "pulled-model"
-PULLED_VERSION = 2
+PULLED_FORMAT = Format("pulled-model", 2)
 
 RUN_ID = re.compile(r"[0-9a-f]{32}")
 _KEPT_WEIGHTS = re.compile(r"/(weights/[0-9a-f]{32}/[^/]+)$")
@@ -99,7 +98,7 @@ def _pulled_model(folder: Location) -> ResolvedModel:
     file, manifest = folder / WEIGHTS_FILE, folder / PULLED_MANIFEST
     data = file.read()
     if manifest.exists():
-        checksums = read_document(manifest, PULLED_KIND, PULLED_VERSION).get("files", {})
+        checksums = PULLED_FORMAT.read(manifest, dict).get("files", {})
         if checksums.get(WEIGHTS_FILE) != hashlib.sha256(data).hexdigest():
             raise InputError(f"{file} does not match its checksum in {PULLED_MANIFEST}. Pull the model again.")
     return ResolvedModel(data, str(file))

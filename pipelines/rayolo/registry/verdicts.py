@@ -4,14 +4,14 @@ import re
 import tempfile
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from rayolo.registry.references import Version
 from rayolo.registry.tags import Tag
 from rayolo.registry.tracking.store import client, run_artifacts
-from rayolo.runtime.storage.documents import decode_document, encode_document
+from rayolo.runtime.storage.documents import Format
 
-_FORMAT = ("verdict", 1)
+_FORMAT = Format("verdict", 1)
 _FOLDER = "verdicts"
 _DESCRIPTION_LENGTH = 5000  # The width of MLflow's column.
 _TABLE_ROWS = 20
@@ -72,7 +72,7 @@ def write_evidence(version: Version, verdict: Verdict) -> None:
     registry, number = client(), str(version.number)
     with tempfile.TemporaryDirectory() as scratch:
         file = Path(scratch, _file_name(version))
-        file.write_bytes(encode_document(*_FORMAT, asdict(verdict)))
+        file.write_bytes(_FORMAT.encode(asdict(verdict)))
         run_artifacts(version.run_id).log_artifact(str(file), _FOLDER)
     registry.update_model_version(version.name, number, _markdown(verdict))
     tags: dict[str, object] = {Tag.REASON: verdict.reason}
@@ -94,20 +94,11 @@ def read_verdict(version: Version) -> Verdict:
     """What `write_evidence` stored."""
     with tempfile.TemporaryDirectory() as scratch:
         file = run_artifacts(version.run_id).download_artifacts(f"{_FOLDER}/{_file_name(version)}", scratch)
-        data = Path(file).read_bytes()
-    fields = decode_document(data, f"The verdict on {version.uri}", *_FORMAT)
-    fields |= {key: _comparison(fields[key]) for key in ("current", "earlier") if fields[key]}
-    return Verdict(**fields)
+        return _FORMAT.decode(Path(file).read_bytes(), f"The verdict on {version.uri}", Verdict)
 
 
 def _file_name(version: Version) -> str:
     return f"{version.name}-{version.number}.json"
-
-
-def _comparison(fields: dict[str, Any]) -> Comparison:
-    fields["classes"] = tuple(ClassComparison(**row) for row in fields["classes"])
-    fields["interval"] = tuple(fields["interval"])
-    return Comparison(**fields)
 
 
 def _markdown(verdict: Verdict) -> str:

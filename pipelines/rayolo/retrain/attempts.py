@@ -6,11 +6,11 @@ from typing import Any, Literal
 from rayolo.config.job import Job
 from rayolo.config.names import check_name
 from rayolo.runs.folder import shaping_settings
-from rayolo.runtime.storage.documents import read_document, write_document
+from rayolo.runtime.storage.documents import Format
 from rayolo.runtime.storage.location import Location
 from rayolo.runtime.storage.roots import home
 
-_FORMAT = ("retraining attempt", 2)
+_FORMAT = Format("retraining attempt", 2)
 
 
 @dataclass(frozen=True)
@@ -38,10 +38,10 @@ def retraining_folder(name: str) -> Location:
 
 def read_attempt(name: str) -> Attempt | None:
     try:
-        return Attempt(**read_document(retraining_folder(name) / "attempt.json", *_FORMAT))
+        return _FORMAT.read(retraining_folder(name) / "attempt.json", Attempt)
     except FileNotFoundError:
         return None
 
 
 def write_attempt(name: str, attempt: Attempt) -> None:
-    write_document(retraining_folder(name) / "attempt.json", *_FORMAT, asdict(attempt))
+    _FORMAT.write(retraining_folder(name) / "attempt.json", asdict(attempt))

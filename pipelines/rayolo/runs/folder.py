@@ -8,16 +8,16 @@ from typing import Any
 
 from rayolo.config.job import DEFAULT_MODEL, Job
 from rayolo.runtime.lease import Claim
-from rayolo.runtime.storage.documents import DamagedDocument, read_document, write_document
+from rayolo.runtime.storage.documents import DamagedDocument, Format
 from rayolo.runtime.storage.location import Location
 from rayolo.runtime.storage.roots import home
 
 Row = dict[str, float]
 """Metrics by name, with their `step` and `time`."""
 
-FORMAT_VERSIONS = {"run": 1, "spec": 1, "result": 2}
+_FORMATS = {each.kind: each for each in (Format("run", 1), Format("spec", 1), Format("result", 2))}
 
-SCORES_FILE, SCORES_FORMAT = "scores.json", ("scores", 2)
+SCORES_FILE, SCORES_FORMAT = "scores.json", Format("scores", 2)
 _SHAPING_KEYS: dict[str, Any] = {
     **dict.fromkeys(("image_size", "epochs", "batch_size", "seed"), True),
     **dict.fromkeys(("head", "augment", "loss", "optimiser", "validation"), True),
@@ -68,14 +68,14 @@ class RunFolder:
     def read(self, kind: str) -> dict[str, Any] | None:
         """The document `run` (the job as it was typed), `spec`, or `result` (written once training is over)."""
         try:
-            return read_document(self.location / f"{kind}.json", kind, FORMAT_VERSIONS[kind])
+            return _FORMATS[kind].read(self.location / f"{kind}.json", dict)
         except FileNotFoundError:
             return None
 
     def class_scores(self) -> dict[str, Any]:
         """Each class's `ap`, `ap50` and `boxes`, by the best weights of a finished run."""
         try:
-            return dict(read_document(self.pictures / SCORES_FILE, *SCORES_FORMAT)["per_class"])
+            return dict(SCORES_FORMAT.read(self.pictures / SCORES_FILE, dict)["per_class"])
         except (FileNotFoundError, DamagedDocument):
             return {}
 
@@ -86,4 +86,4 @@ class RunFolder:
 
     def write(self, kind: str, content: Mapping[str, Any]) -> None:
         self.confirm()
-        write_document(self.location / f"{kind}.json", kind, FORMAT_VERSIONS[kind], content)
+        _FORMATS[kind].write(self.location / f"{kind}.json", content)

@@ -9,17 +9,16 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, TypedDict
 
-import msgspec
 import psutil
 
 from rayolo.runtime.progress import say
-from rayolo.runtime.storage.documents import DamagedDocument, decode_document, encode_document
+from rayolo.runtime.storage.documents import DamagedDocument, Format
 from rayolo.runtime.storage.location import Location
 from yolo_core.errors import RunError
 
 RENEW_SECONDS = 5
 EXPIRY_SECONDS = 40
-_FORMAT = ("lease", 1)
+_FORMAT = Format("lease", 1)
 
 
 class Busy(RunError):
@@ -165,10 +164,10 @@ def _read(location: Location) -> tuple[_Holder | None, str | None]:
     except FileNotFoundError:
         return None, None
     try:
-        return msgspec.convert(decode_document(data, str(location), *_FORMAT), _Holder), version
-    except (DamagedDocument, msgspec.ValidationError):
+        return _FORMAT.decode(data, location, _Holder), version
+    except DamagedDocument:
         return None, version  # It names no holder. If there is one, its next renewal mends the file or finds it taken.
 
 
 def _write(location: Location, holder: _Holder, expires: float, version: str | None) -> bool:
-    return location.write_if(encode_document(*_FORMAT, {**holder, "expires": expires}), version)
+    return location.write_if(_FORMAT.encode({**holder, "expires": expires}), version)

@@ -3,7 +3,8 @@
 import os
 import sqlite3
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 from rayolo.runtime.progress import say
@@ -79,3 +80,14 @@ def patiently(work: Callable[[], Result]) -> Result:
             return work()
         except Exception as error:
             patience.wait_after(error)
+
+
+@contextmanager
+def dispensable(what: str) -> Iterator[None]:
+    """For pictures, which are never worth a run: report a failure and go on. An outage is raised, to be waited out."""
+    try:
+        yield
+    except Exception as error:
+        if is_outage(error):
+            raise
+        say(redact(f"{what} could not all be made, and the run goes on without them. {type(error).__name__}: {error}"))

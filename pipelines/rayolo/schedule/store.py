@@ -4,23 +4,14 @@ from dataclasses import asdict, dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-import msgspec
-
 from rayolo.config.names import check_name
-from rayolo.runtime.storage.documents import (
-    DamagedDocument,
-    decode_document,
-    encode_document,
-    read_document,
-    taking_apart,
-    write_document,
-)
+from rayolo.runtime.storage.documents import DamagedDocument, Format, taking_apart
 from rayolo.runtime.storage.location import Location
 from rayolo.runtime.storage.roots import home
 from rayolo.schedule.times import next_time
 from yolo_core.errors import InputError
 
-KIND, SERVER_KIND, VERSION = "schedule", "schedule-server", 1
+_FORMAT, _SERVER_FORMAT = Format("schedule", 1), Format("schedule-server", 1)
 SERVER_SILENCE = timedelta(seconds=60)
 
 
@@ -52,7 +43,7 @@ class Schedule:
 
     def write_if(self, version: str | None) -> bool:
         """Conditional, so that a server never brings back a schedule that was just removed or replaced."""
-        return schedule_file(self.name).write_if(encode_document(KIND, VERSION, asdict(self)), version)
+        return schedule_file(self.name).write_if(_FORMAT.encode(asdict(self)), version)
 
 
 def schedule_file(name: str) -> Location:
@@ -68,7 +59,7 @@ def read_schedule(file: Location) -> tuple[Schedule, str]:
     data, version = file.read_versioned()
     try:
         with taking_apart(file):
-            schedule = msgspec.convert(decode_document(data, str(file), KIND, VERSION), Schedule)
+            schedule = _FORMAT.decode(data, file, Schedule)
             try:
                 _ = schedule.next_time
             except InputError as error:
@@ -79,7 +70,7 @@ def read_schedule(file: Location) -> tuple[Schedule, str]:
 
 
 def note_server_alive() -> None:
-    write_document(_server_file(), SERVER_KIND, VERSION, {"seen": datetime.now(UTC).isoformat()})
+    _SERVER_FORMAT.write(_server_file(), {"seen": datetime.now(UTC).isoformat()})
 
 
 def note_server_gone() -> None:
@@ -89,7 +80,7 @@ def note_server_gone() -> None:
 def server_is_alive() -> bool:
     try:
         with taking_apart(_server_file()):
-            seen = datetime.fromisoformat(read_document(_server_file(), SERVER_KIND, VERSION)["seen"])
+            seen = datetime.fromisoformat(_SERVER_FORMAT.read(_server_file(), dict)["seen"])
             return datetime.now(UTC) - seen < SERVER_SILENCE
     except (FileNotFoundError, DamagedDocument):  # A live server writes it anew every few seconds.
         return False

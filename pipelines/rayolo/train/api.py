@@ -19,12 +19,11 @@ from rayolo.registry.tags import Tag
 from rayolo.registry.tracking.store import check_store
 from rayolo.registry.tracking.tracker import Tracker
 from rayolo.registry.verdicts import ClassComparison, Verdict
-from rayolo.runs.dispensable import dispensable
 from rayolo.runs.folder import RunFolder
 from rayolo.runtime.cluster import connected, import_ray
 from rayolo.runtime.code_version import code_version
 from rayolo.runtime.lease import lease
-from rayolo.runtime.outages import Outage, patiently
+from rayolo.runtime.outages import Outage, dispensable, patiently
 from rayolo.runtime.progress import say
 from rayolo.train.meter import time_report
 from rayolo.train.setup import Replay, mosaic_picture, set_up

@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 
 from rayolo.runs.folder import RunFolder
 from rayolo.runtime.lease import TakenOver
-from rayolo.runtime.storage.documents import decode_document, encode_document
+from rayolo.runtime.storage.documents import Format
 from rayolo.runtime.storage.location import Location
 from rayolo.train.state import Progress
 from yolo_core.errors import RunError
 
-FORMAT_VERSION = 2
+_FORMAT = Format("checkpoint", 2)
 RETRY_SECONDS = 5
 REMINDER_SECONDS = 20
 PATIENCE_SECONDS = 600
@@ -43,7 +43,7 @@ class Checkpoint:
 
     def encode(self) -> bytes:
         files = {"network": self.network, "average": self.ema, "best": self.best}
-        files["progress"] = encode_document("checkpoint", FORMAT_VERSION, asdict(self.progress))
+        files["progress"] = _FORMAT.encode(asdict(self.progress))
         arrays = {name: np.frombuffer(data, np.uint8) for name, data in files.items()}
         state = {f"optimiser.{name}": array for name, array in self.optimiser.items()}
         return safetensors.numpy.save({**arrays, **state, "crc32": _checksum({**arrays, **state})})
@@ -56,7 +56,7 @@ class Checkpoint:
             raise Damaged(name) from error
         if not np.array_equal(arrays.pop("crc32", []), _checksum(arrays)):
             raise Damaged(name)
-        progress = decode_document(arrays.pop("progress").tobytes(), name, "checkpoint", FORMAT_VERSION)
+        progress = _FORMAT.decode(arrays.pop("progress").tobytes(), name, dict)
         network, ema, best = (arrays.pop(part).tobytes() for part in ("network", "average", "best"))
         optimiser = {key.removeprefix("optimiser."): array for key, array in arrays.items()}
         return cls(Progress(**progress), network, ema, best, optimiser)

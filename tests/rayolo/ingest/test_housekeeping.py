@@ -15,7 +15,7 @@ from rayolo.ingest import packing
 from rayolo.runs.folder import RunFolder
 from rayolo.runtime import lease
 from rayolo.runtime.lease import Busy
-from rayolo.runtime.storage.documents import write_document
+from rayolo.runtime.storage.documents import Format
 from rayolo.runtime.storage.roots import home as storage_home
 from yolo_core.errors import InputError, RunError
 
@@ -28,8 +28,8 @@ def test_collection_keeps_what_runs_and_retraining_name(data, in_s3, request, mo
     unused, trained = data.yolo("a").ingest(), data.yolo("b").ingest()
     retraining, other = data.yolo("c").ingest(), type(data)(data.root.parent / "other").yolo("z")
     abandoned = other.ingest()
-    write_document(root / "runs/pets/key/run.json", "run", 1, {"snapshot": trained.id})
-    write_document(root / "retrain/pets/pass.json", "pass", 1, {"snapshot": retraining.id})
+    Format("run", 1).write(root / "runs/pets/key/run.json", {"snapshot": trained.id})
+    Format("pass", 1).write(root / "retrain/pets/pass.json", {"snapshot": retraining.id})
     (root / "shards/notes.txt").write(b"not ours")
     assert collect_garbage().removed == []
     planned = collect_garbage(0, dry_run=True)
@@ -133,7 +133,7 @@ def command(*arguments):
 def two(data):
     """A snapshot that a run uses, and one of other images that nothing does."""
     used, unused = (data / "one").yolo("a").ingest(), (data / "two").yolo("b").ingest()
-    write_document(storage_home() / "runs/pets/key/run.json", "run", 1, {"snapshot": used.id})
+    Format("run", 1).write(storage_home() / "runs/pets/key/run.json", {"snapshot": used.id})
     return used, unused
 
 

@@ -15,7 +15,7 @@ from rayolo.jobs.probe import Facts, Node
 from yolo_core.errors import InputError
 
 PACKAGES = {"torch": "2.14.1+cu130", "pyarrow": "26.0.0", "ray": "2.61.0"}
-HEAD, WORKER = Node("head", "3.12.1", PACKAGES, []), Node("worker", "3.12.1", PACKAGES, [])
+HEAD, WORKER = Node("head", PACKAGES, []), Node("worker", PACKAGES, [])
 BARE = Facts([HEAD, WORKER], 0, False, [], home_is_bucket=False, tracking_is_server=False)
 CONFIGURED = replace(BARE, variables=["RAYOLO_HOME"], home_is_bucket=True, tracking_is_server=True)
 THIS_MACHINE = replace(BARE, nodes=[replace(HEAD, host=socket.gethostname())])

@@ -9,6 +9,7 @@ import pytest
 
 from rayolo.runs.folder import RunFolder
 from rayolo.runtime.lease import Claim, TakenOver, lease
+from rayolo.runtime.storage.documents import Format
 from rayolo.runtime.storage.local import LocalLocation
 from rayolo.runtime.storage.location import StorageUnavailable
 from rayolo.runtime.storage.roots import locate
@@ -57,7 +58,7 @@ def test_a_version_2_file_still_reads():
 
 def test_a_newer_version_is_refused_and_kept(folder, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(checkpoints, "FORMAT_VERSION", 3)
+        patch.setattr(checkpoints, "_FORMAT", Format("checkpoint", 3))
         write(folder, 5)
     with pytest.raises(InputError, match="Upgrade rayolo"):
         newest_checkpoint(folder, pytest.fail)

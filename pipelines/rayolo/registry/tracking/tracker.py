@@ -11,11 +11,10 @@ from typing import TYPE_CHECKING, Any
 from rayolo.registry.tags import Tag
 from rayolo.registry.tracking.health import reach
 from rayolo.registry.tracking.store import client, experiment_id, run_artifacts
-from rayolo.runs.dispensable import dispensable
 from rayolo.runs.folder import Row, RunFolder
 from rayolo.runs.spec import read_spec
 from rayolo.runtime.lease import is_held
-from rayolo.runtime.outages import Patience
+from rayolo.runtime.outages import Patience, dispensable
 from rayolo.runtime.progress import say
 from rayolo.runtime.redaction import redact
 from rayolo.runtime.storage.location import StorageUnavailable

@@ -208,7 +208,7 @@ def test_submit_asks_from_the_head_with_the_uri_that_the_job_would_have(server, 
     from rayolo.jobs.checks import check_tracking
     from rayolo.jobs.probe import Facts, Node, with_tracking
 
-    facts = Facts([Node("head", "3.12.1", {}, [])], 0, False, [], home_is_bucket=True, tracking_is_server=True)
+    facts = Facts([Node("head", {}, [])], 0, False, [], home_is_bucket=True, tracking_is_server=True)
     use(f"http://admin:{PASSWORD}@127.0.0.1:{server}")
     assert with_tracking(facts, "") == facts
     with pytest.raises(InputError, match=r"On the head node head, .* refused the credentials"):

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from rayolo.runtime.storage.documents import read_document, write_document
+from rayolo.runtime.storage.documents import Format
 from rayolo.runtime.storage.roots import locate
 from yolo_core.errors import InputError
 
@@ -84,9 +84,9 @@ def test_other_addresses_are_refused_without_repeating_a_secret(url):
 
 def test_a_newer_document_is_refused(tmp_path):
     file = locate(tmp_path / "run.json")
-    write_document(file, "run", 2, {"step": 3})
-    assert read_document(file, "run", 2) == {"step": 3}
+    Format("run", 2).write(file, {"step": 3})
+    assert Format("run", 2).read(file, dict) == {"step": 3}
     with pytest.raises(InputError, match=r"version 2.*Upgrade"):
-        read_document(file, "run", 1)
+        Format("run", 1).read(file, dict)
     with pytest.raises(InputError, match="not a rayolo lease"):
-        read_document(file, "lease", 2)
+        Format("lease", 2).read(file, dict)
