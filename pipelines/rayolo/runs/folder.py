@@ -8,7 +8,7 @@ from typing import Any
 
 from rayolo.config.job import DEFAULT_MODEL, Job
 from rayolo.runtime.lease import Claim
-from rayolo.runtime.storage.documents import DamagedDocument, Format
+from rayolo.runtime.storage.documents import DamagedDocument, Format, taking_apart
 from rayolo.runtime.storage.location import Location
 from rayolo.runtime.storage.roots import home
 
@@ -46,7 +46,8 @@ class RunFolder:
 
     def as_begun(self, job: Job) -> Job:
         """`job` with the defaults that it had when this run began, if it has."""
-        begun = Job.model_validate(run["job"]) if (run := self.read("run")) else job
+        with taking_apart(self.location / "run.json"):
+            begun = Job.model_validate(run["job"]) if (run := self.read("run")) else job
         return job.model_copy(update={key: getattr(begun, key) for key in _SHAPING_KEYS})
 
     @property
