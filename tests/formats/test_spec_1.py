@@ -24,5 +24,5 @@ def test_it_means_what_it_meant():
 
 def test_its_images_are_each_on_one_side():
     images = read_images(FOLDER)
-    assert sorted([*images.train, *images.val]) == list(range(40))
+    assert len({*images.train, *images.val}) == 40 and {len(each) for each in images.val} == {32}
     assert len(images.train) == len(images.groups) == (~images.old).sum() == 32

@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from functools import cache
 from typing import Any
 from zipfile import BadZipFile
 
@@ -13,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rayolo.datasets.snapshot import Snapshot
-from rayolo.datasets.split import Split
+from rayolo.datasets.split import Hashes, Split, is_among
 from rayolo.runs.folder import RunFolder
 from rayolo.runtime.storage.documents import DamagedDocument
 from yolo_core.models.config import ModelConfig
@@ -29,9 +30,8 @@ _DAMAGE = DamagedDocument, FileNotFoundError, EOFError, KeyError, TypeError, Val
 class RunImages:
     """The images on each side, and what their order is drawn from. It is the part of a spec that is not text."""
 
-    train: NDArray[np.int64]
-    """Rows of the spec's `train_split`, which are in the same order however a snapshot is stored."""
-    val: NDArray[np.int64]
+    train: Hashes
+    val: Hashes
     groups: NDArray[np.int64]
     """Each training image's row group when the run began. An epoch visits a group's images together."""
     old: NDArray[np.bool_]
@@ -51,7 +51,9 @@ class RunInputs:
     """Of the starting weights' file, or `scratch`."""
 
     def splits(self, snapshot: Snapshot, images: RunImages) -> tuple[Split, Split]:
-        return snapshot.split(self.train_split).take(images.train), snapshot.split(self.val_split).take(images.val)
+        """The training and the validation images. A split's order is the same however its snapshot is stored."""
+        train, val = map(cache(snapshot.split), (self.train_split, self.val_split))
+        return _only(train, images.train), _only(val, images.val)
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,11 @@ class RunSpec(RunInputs):
         """For MLflow, where `model` is the preset, as it is in a job."""
         model = self.model
         return asdict(self) | {"model": model.preset, "image_size": model.image_size, "head": asdict(model.head)}
+
+
+def _only(split: Split, hashes: Hashes) -> Split:
+    kept = is_among(split.hashes, hashes)
+    return split if kept.all() else split.take(np.flatnonzero(kept))
 
 
 def write_spec(folder: RunFolder, spec: RunSpec, images: RunImages) -> None:

@@ -1,7 +1,7 @@
 """From a job and a snapshot to the workers' setup. Whatever is wrong with them is said here, before Ray starts."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import mean
 
@@ -10,11 +10,11 @@ import numpy as np
 from rayolo.config.job import DEFAULT_MODEL, Job
 from rayolo.datasets.diff import unchanged_images
 from rayolo.datasets.snapshot import Snapshot
-from rayolo.datasets.split import Split, is_among
+from rayolo.datasets.split import Mask, Split
 from rayolo.registry.lineage import images_trained_on, seen_by_any, training_boxes, training_data
 from rayolo.registry.references import ResolvedModel
 from rayolo.runs.folder import RunFolder
-from rayolo.runs.spec import RunImages, RunInputs, read_images, read_spec
+from rayolo.runs.spec import RunImages, RunInputs, RunSpec, read_images, read_spec
 from rayolo.runtime.progress import say
 from rayolo.stream.mosaic_worker import Feed
 from rayolo.stream.plan import EpochOrder, Plan
@@ -44,33 +44,25 @@ def set_up(
 ) -> Setup:
     """`origin` is the tags of the run that trained `parent`, if that is known."""
     job, origin, spec = folder.as_begun(job), origin or {}, read_spec(folder)
-    inputs, images = (spec, read_images(folder)) if spec else _choose_images(job, snapshot, parent, origin, replay)
-    train, val = inputs.splits(snapshot, images)
+    inputs: RunInputs
+    if spec:
+        inputs, images = spec, read_images(folder)
+        train, val = spec.splits(snapshot, images)
+    else:
+        train, val = snapshot.training_splits(job.data)
+        val = _new_to(parent.name, origin, val) if parent else val
+        old = _unchanged_since(origin, train, snapshot.classes) if replay else np.zeros(len(train), bool)
+        checksum = hashlib.sha256(parent.data).hexdigest() if parent else "scratch"
+        inputs = RunInputs(snapshot.id, *snapshot.split_names(job.data), replay.old_per_new if replay else 0, checksum)
+        images = RunImages(train.hashes, val.hashes, train.groups, old)
     order = EpochOrder.of(images.groups, spec.seed if spec else job.seed, images.old, inputs.old_per_new)
     limit = max_detections_for(train, val)
     if parent is None:
-        config = replace(
-            default_config(job.model or DEFAULT_MODEL, snapshot.classes, job.image_size), max_detections=limit
-        )
-        config = spec.model if spec else _fitted(config, job, train, trained=False)
+        fresh = default_config(job.model or DEFAULT_MODEL, snapshot.classes, job.image_size)
+        config = spec.model if spec else _fitted(replace(fresh, max_detections=limit), job, train, trained=False)
         return Setup(job, folder, inputs, images, config, None, train, val, order)
-
-    import torch
-
-    from yolo_core.weights.darknet import BACKBONE_CLASSES
-    from yolo_core.weights.files import load_starting_point, network_to_bytes
-    from yolo_core.weights.transfer import reconfigured, transfer
-
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(order.seed)
-        loaded = load_starting_point(parent.data, parent.name, job.model)
-        network = transfer(loaded, snapshot.classes, job.image_size)
-        network.config = replace(network.config, max_detections=max(limit, loaded.config.max_detections))
-        trained = loaded.config.classes != BACKBONE_CLASSES
-        config = spec.model if spec else _fitted(network.config, job, train, trained=trained)
-        weights = network_to_bytes(network)
-        first_weights = weights if config == network.config else network_to_bytes(reconfigured(network, config))
-    known, start = frozenset(loaded.config.classes).intersection(snapshot.classes), None
+    known, weights, config, first_weights = _transferred(parent, job, spec, snapshot.classes, train, limit)
+    start = None
     if known.intersection(val.labelled_classes(snapshot.classes)):
         # A class that the parent's dataset only named has an output, but has still to be learned.
         taught = training_boxes(origin) or dict.fromkeys(known, 1)
@@ -79,24 +71,31 @@ def set_up(
     return Setup(job, folder, inputs, images, config, first_weights, train, val, order, start)
 
 
-def _choose_images(
-    job: Job, snapshot: Snapshot, parent: ResolvedModel | None, origin: Mapping[str, str], replay: Replay | None
-) -> tuple[RunInputs, RunImages]:
-    train, val = snapshot.training_splits(job.data)
-    val = _new_to(parent.name, origin, val) if parent else val
-    old = np.zeros(len(train), bool)
-    if replay:
-        earlier = training_data(origin)
-        old = unchanged_images(train, snapshot.classes, earlier.train, earlier.classes)
-    names = snapshot.split_names(job.data)
-    # Copies of one file are always on the same side, so their hashes find the rows.
-    train_rows, val_rows = (
-        np.flatnonzero(is_among(snapshot.split(name).hashes, side.hashes))
-        for name, side in zip(names, (train, val), strict=True)
-    )
-    weights = hashlib.sha256(parent.data).hexdigest() if parent else "scratch"
-    inputs = RunInputs(snapshot.id, *names, replay.old_per_new if replay else 0.0, weights)
-    return inputs, RunImages(train_rows, val_rows, train.groups, old)
+def _transferred(
+    parent: ResolvedModel, job: Job, spec: RunSpec | None, classes: Sequence[str], train: Split, max_detections: int
+) -> tuple[frozenset[str], bytes, ModelConfig, bytes]:
+    """Those of the classes that the parent has; it as a model of them all; and the config and weights to train."""
+    import torch
+
+    from yolo_core.weights.darknet import BACKBONE_CLASSES
+    from yolo_core.weights.files import load_starting_point, network_to_bytes
+    from yolo_core.weights.transfer import reconfigured, transfer
+
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(job.seed)
+        loaded = load_starting_point(parent.data, parent.name, job.model)
+        network = transfer(loaded, classes, job.image_size)
+        network.config = replace(network.config, max_detections=max(max_detections, loaded.config.max_detections))
+        trained = loaded.config.classes != BACKBONE_CLASSES
+        config = spec.model if spec else _fitted(network.config, job, train, trained=trained)
+        weights = network_to_bytes(network)
+        first_weights = weights if config == network.config else network_to_bytes(reconfigured(network, config))
+    return frozenset(loaded.config.classes).intersection(classes), weights, config, first_weights
+
+
+def _unchanged_since(origin: Mapping[str, str], train: Split, classes: Sequence[str]) -> Mask:
+    earlier = training_data(origin)
+    return unchanged_images(train, classes, earlier.train, earlier.classes)
 
 
 def _new_to(parent: str, origin: Mapping[str, str], val: Split) -> Split:
@@ -118,9 +117,8 @@ def _fitted(config: ModelConfig, job: Job, train: Split, *, trained: bool) -> Mo
     """`config` with the job's head settings, and a head that is fitted to the training boxes."""
     scales = np.repeat(job.image_size / train.sizes.max(1), np.diff(train.box_offsets)).astype(np.float32)
     sizes = (train.boxes[:, 2:] - train.boxes[:, :2]) * scales[:, None]
-    return replace(
-        config, head=config.head.for_dataset(job.head, sizes[~train.ignored], job.seed, say, trained=trained)
-    )
+    head = config.head.for_dataset(job.head, sizes[~train.ignored], job.seed, say, trained=trained)
+    return replace(config, head=head)
 
 
 def mosaic_picture(setup: Setup) -> bytes:
