@@ -79,18 +79,18 @@ class Matching:
         images, boxes, classes = _columns(detections)
         self._confidences = np.concatenate([np.zeros(0), *(each.scores for each in detections)])
         found = labels.load_res(np.column_stack([images, boxes, self._confidences, classes]))
-        self._evaluator = hotcoco.COCOeval(labels, found, "bbox")
+        self.evaluator = hotcoco.COCOeval(labels, found, "bbox")
         most_objects = max((len(truth.boxes) for truth in truths), default=0)
         crowded = most_objects > COCO_MAX_DETECTIONS
         self._max_detections = detection_limit(most_objects) if crowded else COCO_MAX_DETECTIONS
-        self._evaluator.params.max_dets = [self._max_detections]
-        self._evaluator.evaluate()
+        self.evaluator.params.max_dets = [self._max_detections]
+        self.evaluator.evaluate()
 
     def _precision(self) -> NDArray[np.float64]:
         """(IoU threshold, recall, class, size), with -1 where there is no box to find."""
-        if self._evaluator.eval is None:
-            self._evaluator.accumulate()
-        accumulated = self._evaluator.eval
+        if self.evaluator.eval is None:
+            self.evaluator.accumulate()
+        accumulated = self.evaluator.eval
         assert accumulated is not None
         return np.asarray(accumulated["precision"])[..., -1]
 
@@ -124,7 +124,7 @@ class Matching:
     def best_operating_point(self) -> OperatingPoint:
         """The confidence threshold with the highest F1 over all classes' boxes together."""
         # Detections are numbered from 1; those on a crowd region have no status.
-        status = self._evaluator.image_diagnostics()["dt_status"]
+        status = self.evaluator.image_diagnostics()["dt_status"]
         if not status:
             return OperatingPoint(confidence=0.0, precision=0.0, recall=0.0, f1=0.0)
         confidences = self._confidences[np.fromiter(status, np.int64) - 1]
@@ -146,19 +146,19 @@ class Matching:
 
     def confusion(self, confidence: float) -> NDArray[np.int64]:
         """Counts at IoU 0.5, (labelled class, detected class); the last of each is background."""
-        counts = self._evaluator.confusion_matrix(min_score=confidence)["matrix"]
+        counts = self.evaluator.confusion_matrix(min_score=confidence)["matrix"]
         return np.asarray(counts, np.int64)
 
     def mistakes(self) -> NDArray[np.int64]:
         """Missed boxes plus false detections in each image, at IoU 0.5."""
         counts = np.zeros(self._images, np.int64)
-        for image, summary in self._evaluator.image_diagnostics()["img_summary"].items():
+        for image, summary in self.evaluator.image_diagnostics()["img_summary"].items():
             counts[image] = summary["fp"] + summary["fn"]
         return counts
 
     def gain_interval(self, baseline: "Matching", resamples: int) -> tuple[float, float]:
         """A 95% interval for this AP minus the baseline's, drawing the same images for both."""
-        compared = hotcoco.compare(baseline._evaluator, self._evaluator, resamples, seed=0)
+        compared = hotcoco.compare(baseline.evaluator, self.evaluator, resamples, seed=0)
         interval = compared["ci"]["AP"]
         return float(interval["lower"]), float(interval["upper"])
 

@@ -23,7 +23,7 @@ from rayolo.registry.tracking.store import client, experiment_id
 from rayolo.runtime import ray_internals
 
 ROOT = Path(__file__).parents[3]
-EXEMPT = ("pipelines/rayolo/runtime/ray_internals.py", "yolo_core/")
+EXEMPT = ("pipelines/rayolo/runtime/ray_internals.py", "yolo_core/torch_internals.py")
 UNDOCUMENTED = re.compile(r"(ray|mlflow|torch)(\.\w+)*\._[a-zA-Z]|ray\.train\.v2|mlflow\.(store|utils|protos|server)\b")
 DOCUMENTED_VARIABLES = {"ADDRESS", "API_SERVER_ADDRESS", "AUTH_MODE", "AUTH_TOKEN", "TMPDIR", "USAGE_STATS_ENABLED"}
 DOCUMENTED_VARIABLES |= {"AUTH_TOKEN_PATH", "JOB_STOP_WAIT_TIME_S"}
