@@ -55,6 +55,7 @@ def test_a_submitted_job_trains_on_two_nodes_and_is_listed_with_its_result(drill
     assert (job["name"], job["command"], job["status"]) == ("unbroken", "train", "succeeded")
     assert api.job_status(job["id"]).result["model_uri"] == "models:/unbroken/1"
     assert "on 2 x CPU" in api.job_logs(job["id"])
+    assert "Next: rayolo predict unbroken/1" in rayolo("jobs", "status", job["id"]).stdout
 
 
 def test_killed_processes_and_a_damaged_checkpoint_change_nothing(drill, unbroken):

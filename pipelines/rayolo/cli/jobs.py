@@ -9,8 +9,11 @@ import typer
 import rayolo
 from rayolo.cli.options import SetOption
 from rayolo.cli.output import JsonFlag, emit, table
+from rayolo.cli.training import training_text
 
 if TYPE_CHECKING:
+    from rich.console import RenderableType
+
     from rayolo.jobs.states import JobState
 
 app = typer.Typer()
@@ -80,9 +83,12 @@ def stop(job_id: JobId, as_json: JsonFlag = False) -> None:
     emit(as_json, asdict(state), *_describe(state))
 
 
-def _describe(state: "JobState") -> list[str]:
-    facts = {key: value for key, value in (state.result or {}).items() if isinstance(value, str | int | float)}
-    lines = [f"{key}: {value:.3f}" if isinstance(value, float) else f"{key}: {value}" for key, value in facts.items()]
-    if verdict := (state.result or {}).get("verdict"):
-        lines.append(f"{'promoted' if verdict['promoted'] else 'rejected'}: {verdict['reason']}")
-    return [f"{state.id}: {state.status}. {state.detail}".rstrip(), *lines]
+def _describe(state: "JobState") -> list["RenderableType"]:
+    status, result = f"{state.id}: {state.status}. {state.detail}".rstrip(), state.result or {}
+    if "pictures" in result:
+        return [status, *training_text(result)]
+    facts = {key: value for key, value in result.items() if isinstance(value, str | float)}
+    return [
+        status,
+        *(f"{key}: {value:.3f}" if isinstance(value, float) else f"{key}: {value}" for key, value in facts.items()),
+    ]

@@ -42,7 +42,7 @@ def evaluate(
 
     result = rayolo.evaluate(**passed_on(context), data=load_section(rayolo.DataSettings, "data", overrides))
     text = [
-        class_table(result.per_class),
+        class_table(asdict(result)["per_class"]),
         f"\nAP {result.ap:.3f}, AP50 {result.ap50:.3f}, AP75 {result.ap75:.3f}: "
         f"{result.model} on {result.images:,} images at {result.image_size} px, "
         f"counting up to {result.max_detections:,} detections of a class in each.",

@@ -38,7 +38,8 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> "Renderab
 
 
 def class_table(per_class: Mapping[str, Any]) -> "RenderableType":
-    return table(("class", "boxes", "AP", "AP50"), [(name, s.boxes, s.ap, s.ap50) for name, s in per_class.items()])
+    rows = [(name, scores["boxes"], scores["ap"], scores["ap50"]) for name, scores in per_class.items()]
+    return table(("class", "boxes", "AP", "AP50"), rows)
 
 
 def _cell(value: object) -> str:

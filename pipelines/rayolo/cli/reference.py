@@ -11,6 +11,7 @@ from rayolo.config.job import Job
 INTRODUCTION = """# Reference
 
 Every command and every key of a job. `make reference` writes this page from the code.
+`rayolo --version` prints the version.
 
 Progress goes to stderr, and results to stdout. A mistake in the input exits with 2, and any other failure with 1.
 `MODEL` is `NAME` (its champion), `NAME@alias`, `NAME/3`, a `models:/` URI, a run id, a pulled folder or a weights file.
@@ -31,7 +32,10 @@ def reference() -> str:
     for name, field in Job.model_fields.items():
         if section := sections.get(type(field.default).__name__):
             for key, value in vars(field.default).items():
-                lines.append(_key(f"{name}.{key}", value, section["properties"][key].get("description", "")))
+                schema = section["properties"][key]
+                choices = [choice for each in schema.get("anyOf", [schema]) for choice in each.get("enum", ())]
+                among = f" One of `{'`, `'.join(choices)}`." if choices else ""
+                lines.append(_key(f"{name}.{key}", value, schema.get("description", "") + among))
         else:
             lines.append(_key(name, "required" if field.is_required() else field.default, field.description or ""))
     return "\n".join(lines)

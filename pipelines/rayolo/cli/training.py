@@ -1,15 +1,19 @@
 """`rayolo train`, `demo` and `ui`."""
 
 import sys
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import rayolo
 from rayolo.cli.options import SetOption, passed_on
 from rayolo.cli.output import JsonFlag, class_table, emit
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
 
 app = typer.Typer()
 
@@ -51,18 +55,22 @@ def train(
 ) -> None:
     """Train a detector and register it. The same command resumes an unfinished run."""
     settings = rayolo.load_job(job, overrides, **passed_on(context))
-    result = rayolo.train(settings)
-    start = "" if result.start_ap is None else f", from AP {result.start_ap:.3f} at the start"
-    emit(
-        as_json,
-        asdict(result),
-        class_table(result.per_class),
-        f"Registered {result.model_uri}: AP {result.ap:.3f}, AP50 {result.ap50:.3f}{start} (run {result.run_id}).",
-        *result.notes,
-        f"{result.verdict.outcome.capitalize()}: {result.verdict.reason}",
-        f"The curves, the confusion matrix and the worst images are in {result.pictures}",
-        f"Next: rayolo predict {settings.name}/{result.version} YOUR_IMAGES --output predictions",
-    )
+    result = asdict(rayolo.train(settings))
+    emit(as_json, result, *training_text(result))
+
+
+def training_text(result: Mapping[str, Any]) -> list["RenderableType"]:
+    """What a run ends with, from its result as `--json` has it."""
+    start = "" if result["start_ap"] is None else f", from AP {result['start_ap']:.3f} at the start"
+    uri, scores, verdict = result["model_uri"], f"AP {result['ap']:.3f}, AP50 {result['ap50']:.3f}", result["verdict"]
+    return [
+        class_table(result["per_class"]),
+        f"Registered {uri}: {scores}{start} (run {result['run_id']}).",
+        *result["notes"],
+        f"{'Promoted' if verdict['promoted'] else 'Rejected'}: {verdict['reason']}",
+        f"The curves, the confusion matrix and the worst images are in {result['pictures']}",
+        f"Next: rayolo predict {uri.removeprefix('models:/')} YOUR_IMAGES --output predictions",
+    ]
 
 
 @app.command()

@@ -23,6 +23,7 @@ from yolo_core.training.schedule import OptimiserSpec
 from yolo_core.weights.description import model_config, model_fields
 
 _IMAGES_FILE = "images.npz"
+_LONGEST_PARAMETER = 60  # A table, such as the anchors, is easier to read in spec.json.
 _DAMAGE = DamagedDocument, FileNotFoundError, EOFError, KeyError, TypeError, ValueError, BadZipFile, zlib.error
 
 
@@ -83,8 +84,8 @@ class RunSpec(RunInputs):
 
     def parameters(self) -> dict[str, Any]:
         """For MLflow, where `model` is the preset, as it is in a job."""
-        model = self.model
-        return asdict(self) | {"model": model.preset, "image_size": model.image_size, "head": asdict(model.head)}
+        head = {name: value for name, value in asdict(self.model.head).items() if len(str(value)) <= _LONGEST_PARAMETER}
+        return asdict(self) | {"model": self.model.preset, "image_size": self.model.image_size, "head": head}
 
 
 def _only(split: Split, hashes: Hashes) -> Split:

@@ -99,11 +99,11 @@ def train(
                 say("\n".join([*notes, "Starting Ray and the workers."]))  # While the data can still be mended.
                 ray_connection.enter_context(connected())
                 progress = _fit(setup, tracker, lease_lost)
+                say("Registering the model, and putting it through the gate.")
             else:
                 say("This job has been trained already. Change a setting, such as --seed, to train another.")
                 progress = Progress(**result)
             _log_result(tracker, folder, progress)
-        say("Registering the model, and putting it through the gate.")
         number, verdict = patiently(lambda: _register(job, tracker.run_id))
     if progress.start_ap is not None and progress.best_step == 0:
         notes.insert(0, _why_unchanged(progress, setup.val.box_counts(snapshot.classes), job.gate))
