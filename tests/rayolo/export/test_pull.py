@@ -110,7 +110,7 @@ def test_darknet_weights_are_converted_with_their_names_and_cfg(tmp_path):
     (tmp_path / "m.cfg").write_text("[net]\nwidth=64\nheight=64\n" + section.format("3,4,5") + section.format("0,1,2"))
     files = {"darknet_names": tmp_path / "obj.names", "darknet_cfg": tmp_path / "m.cfg"}
     config = Detector.load(pull(tmp_path / "w.weights", tmp_path / "model", **files).output).config
-    assert (config.classes, config.anchors[0][0], config.image_size) == (("café", "air plane"), (1, 2), 64)
+    assert (config.classes, config.head.anchors[0][0], config.image_size) == (("café", "air plane"), (1, 2), 64)
     with pytest.raises(InputError, match="--darknet-cfg too"):
         pull(tmp_path / "w.weights", tmp_path / "model", darknet_names=tmp_path / "obj.names")
 

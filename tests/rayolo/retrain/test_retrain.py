@@ -38,7 +38,7 @@ class Loop:
         self.job = job
         self.while_training()
         verdict = self.studio.submit(snapshot, self.studio.weights(self.blur), parent=parent and parent.name)
-        return TrainResult("run", "uri", 0, 0.5, 0.5, verdict, snapshot.id, "", {}, None, [])
+        return TrainResult("run", "uri", 0, 0.5, 0.5, verdict, snapshot.id, "", {}, None, [], {}, "")
 
 
 @pytest.fixture
