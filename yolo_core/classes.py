@@ -12,6 +12,9 @@ from yolo_core.detections import Detections
 if TYPE_CHECKING:
     from yolo_core.metrics import Truth
 
+ANY_CLASS = -1
+"""The class number of an ignored region that is ignored for every class."""
+
 
 def class_positions(names: Sequence[str], into: Sequence[str]) -> NDArray[np.int32]:
     """(len(names),) each name's position in `into`, or -1. Indexing it by class numbers renumbers them."""

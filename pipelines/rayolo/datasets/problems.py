@@ -25,6 +25,11 @@ class Kind(StrEnum):
     EXTRA_COLUMN = "extra-column"
     WRONG_SIZE = "wrong-size"
     ROTATED = "rotated"
+    NOT_A_BOX = "not-a-box"
+    MASK = "mask"
+    EXTRA_PAGES = "extra-pages"
+    EXTRA_BAND = "extra-band"
+    RELATED_IMAGES = "related-images"
     DUPLICATE_IMAGE = "duplicate-image"
     SHARED_IMAGE = "shared-image"
     LOOK_ALIKE = "look-alike"
@@ -41,6 +46,7 @@ NORMAL: dict[str, str] = {
     Kind.MISSING_LABELS: "Background images, with no label file",
     Kind.HELD: "Images that are waiting for their labels",
     Kind.POLYGON: "Polygons, read as their bounding boxes",
+    Kind.MASK: "Masks, read as their bounding boxes",
     Kind.EXTRA_COLUMN: "Rows whose last number, a confidence or a track id, is not used",
     Kind.PLACEHOLDER_CLASS: "Unused COCO categories that are headings, and not classes",
 }
@@ -51,6 +57,8 @@ class Problem(NamedTuple):
     file: str
     line: int | None
     message: str
+    split: str | None = None
+    """The split that loses by it, where that is not the split of an image that was found."""
 
     def __str__(self) -> str:
         return f"{self.file}{f', line {self.line}' if self.line else ''}: {self.message}"

@@ -13,12 +13,13 @@ from typing import TYPE_CHECKING, Any, TypedDict
 import numpy as np
 from pyarrow import ArrowInvalid
 
-from rayolo.datasets.holdout import divide, usual_split_name, without_copies
+from rayolo.datasets.holdout import divide, without_copies
 from rayolo.datasets.index import encode_index, read_index
 from rayolo.datasets.problems import Kind
 from rayolo.datasets.report import Report, read_report
 from rayolo.datasets.shards import stored_shards
 from rayolo.datasets.split import Split
+from rayolo.datasets.split_names import usual_split_name
 from rayolo.runtime.progress import say
 from rayolo.runtime.storage.documents import DamagedDocument, Format, taking_apart
 from rayolo.runtime.storage.location import Location, StorageUnavailable

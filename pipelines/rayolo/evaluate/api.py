@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from rayolo.config.data import DataSettings
-from rayolo.datasets.holdout import usual_split_name
 from rayolo.datasets.split import Split
+from rayolo.datasets.split_names import usual_split_name
 from rayolo.evaluate.caveats import caveats
 from rayolo.ingest.api import ingest
 from rayolo.registry.lineage import (

@@ -16,7 +16,8 @@ from rayolo.datasets.snapshot import Snapshot, open_snapshot, write_snapshot
 from rayolo.datasets.split import Hashes
 from rayolo.ingest.catalog import RULES_VERSION
 from rayolo.ingest.merging import merge_sources
-from rayolo.ingest.source import check_source
+from rayolo.ingest.relabelling import check_mapped_names
+from rayolo.ingest.source import check_source, read_source
 from rayolo.ingest.tree import Tree
 from rayolo.ingest.workers import FileRemoved, Workers
 from rayolo.runtime.progress import say
@@ -48,7 +49,7 @@ def ingest(
     locations = list(dict.fromkeys(map(locate, [sources] if isinstance(sources, str | Path) else sources)))
     if not locations:
         raise InputError("No source was given. Name a dataset's folder, file or s3:// URL.")
-    reading = settings.model_dump(exclude={"train", "val", "val_share"})
+    reading = settings.model_dump(exclude={"train", "val", "val_share", "val_max", "group_by"})
     request = [RULES_VERSION, _MEMO_FORMAT, list(map(str, locations)), reading, hold_unlabelled, known and known.id]
     memo = root / f"catalogs/memos/{hashlib.sha256(json.dumps(request).encode()).hexdigest()[:20]}.json"
     # Storage that fails from the start may have a wrong address, and a disk does not mend itself.
@@ -87,7 +88,10 @@ def _backgrounds(snapshot: Snapshot | None) -> Hashes:
 def _build(trees: Sequence[Tree], settings: DataSettings, backgrounds: Hashes | None, root: Location) -> Snapshot:
     prefixes = {tree: f"{tree.root}/" if len(trees) > 1 else "" for tree in trees}
     with Workers(all_in_s3=not root.is_local and not any(tree.root.is_local for tree in trees)) as workers:
-        checked = [check_source(tree, settings, backgrounds, root, workers, prefixes[tree]) for tree in trees]
+        read = [read_source(tree, settings, backgrounds is not None, root, workers) for tree in trees]
+        check_mapped_names(settings.classes, dict.fromkeys(name for each in read for name in each.written_names))
+        checked = [check_source(each, settings, backgrounds, root, workers, prefixes[each.tree]) for each in read]
+        del read
     classes, splits, problems = merge_sources(checked)
     del checked
     described = {name: describe_split(split, classes) for name, split in splits.items()}

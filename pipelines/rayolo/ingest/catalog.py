@@ -16,7 +16,7 @@ from rayolo.ingest.tree import File, Tree
 from rayolo.runtime.storage.location import Location
 
 # Part of every cache's name. Raise it when a reader or a check would now give another result for the same file.
-RULES_VERSION = 1
+RULES_VERSION = 2
 _MAX_PARTS = 16
 
 

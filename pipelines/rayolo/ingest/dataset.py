@@ -68,6 +68,8 @@ class Dataset:
     """name -> indices into `images`"""
     labels: Labels | LabelFiles
     problems: list[Problem] = field(default_factory=list)
+    class_map: dict[str, str] = field(default_factory=dict)
+    """What the format itself says of some names, in the terms of `data.classes`, which overrides it."""
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rayolo.datasets.fingerprints import label_fingerprints
-from rayolo.datasets.holdout import USUAL_SPLITS
 from rayolo.datasets.problems import Kind, Problem
 from rayolo.datasets.split import BOX_COLUMNS, IMAGE_COLUMNS, Split, is_among, is_copy, offsets_of
+from rayolo.datasets.split_names import USUAL_SPLITS
 from rayolo.ingest.source import CheckedSource
 from yolo_core.classes import class_positions
 

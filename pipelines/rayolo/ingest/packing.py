@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from rayolo.datasets.index import PHASH_COLUMN, index_columns
+from rayolo.datasets.problems import Problem
 from rayolo.datasets.shards import COPY_SIDES, encode_shard, shard_location, stored_shards
 from rayolo.datasets.split import Split
 from rayolo.ingest import limits
@@ -56,7 +57,9 @@ class PackedImages(NamedTuple):
     faults: dict[int, str]
 
 
-def pack_images(tree: Tree, paths: Sequence[str], root: Location, workers: Workers) -> PackedImages:
+def pack_images(
+    tree: Tree, paths: Sequence[str], root: Location, workers: Workers, problems: list[Problem]
+) -> PackedImages:
     catalog = Catalog(root, tree, "images", _SCHEMA)
 
     def still_stored(known: pa.Table) -> pa.Table:

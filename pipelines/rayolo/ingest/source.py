@@ -15,6 +15,7 @@ from rayolo.ingest.label_files import read_label_files
 from rayolo.ingest.packing import pack_images
 from rayolo.ingest.readers.pairing import unlisted_images
 from rayolo.ingest.readers.recognition import read_dataset
+from rayolo.ingest.relabelling import relabel
 from rayolo.ingest.tree import Tree
 from rayolo.ingest.workers import Workers
 from rayolo.runtime.storage.location import Location
@@ -30,22 +31,41 @@ class CheckedSource:
     problems: list[Problem]
 
 
+@dataclass
+class ReadSource:
+    tree: Tree
+    dataset: Dataset
+    labels: Labels
+    """With `data.classes` applied."""
+    written_names: list[str]
+    """The classes as the source has them."""
+
+
+def read_source(tree: Tree, settings: DataSettings, holding: bool, root: Location, workers: Workers) -> ReadSource:
+    """The labels alone, so that a fault in them is found before the long work on the images."""
+    dataset = read_dataset(tree, settings)
+    unlisted = unlisted_images(tree, dataset)
+    dataset.problems += [problem._replace(kind=Kind.HELD) for problem in unlisted] if holding else unlisted
+    if isinstance(labels := dataset.labels, LabelFiles):
+        labels = read_label_files(tree, labels, root, workers, dataset.problems)
+    _check_labels(tree, dataset, labels, settings)
+    return ReadSource(tree, dataset, relabel(labels, dataset.class_map | settings.classes), labels.class_names)
+
+
 def check_source(
-    tree: Tree, settings: DataSettings, backgrounds: Hashes | None, root: Location, workers: Workers, prefix: str
+    source: ReadSource,
+    settings: DataSettings,
+    backgrounds: Hashes | None,
+    root: Location,
+    workers: Workers,
+    prefix: str,
 ) -> CheckedSource:
     """Images with no label file are held back unless they are among `backgrounds`; None holds none.
 
     `prefix` goes before every path, to tell several sources apart.
     """
-    dataset = read_dataset(tree, settings)
-    unlisted = unlisted_images(tree, dataset)
-    problems = dataset.problems
-    problems += [problem._replace(kind=Kind.HELD) for problem in unlisted] if backgrounds is not None else unlisted
-    if isinstance(labels := dataset.labels, LabelFiles):
-        labels = read_label_files(tree, labels, root, workers, problems)
-    # Labels come first: a fault in them is found before the long work on the images.
-    _check_labels(tree, dataset, labels, settings)
-    packed = pack_images(tree, dataset.images, root, workers)
+    tree, dataset, labels, problems = source.tree, source.dataset, source.labels, source.dataset.problems
+    packed = pack_images(tree, dataset.images, root, workers, problems)
     if backgrounds is not None:
         held = np.array([file is None for file in labels.files]) & ~is_among(packed.images.hashes, backgrounds)
         labels.readable &= ~held

@@ -1,20 +1,16 @@
 """The class names of a YOLO or Darknet dataset."""
 
 import posixpath
-import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
+from rayolo.config.class_map import tidy_name
 from rayolo.ingest import limits
 from rayolo.ingest.tree import Tree
 from rayolo.runtime.storage.text import decode_text
 from yolo_core.errors import InputError
 
 NAMES_FILES = (".names", "/classes.txt", "/labels.txt", "/_darknet.labels")
-
-
-def tidy_name(name: str) -> str:
-    return unicodedata.normalize("NFC", " ".join(name.split()))
 
 
 def is_names_file(path: str) -> bool:

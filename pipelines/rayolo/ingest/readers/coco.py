@@ -8,9 +8,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from rayolo.config.data import DataSettings
-from rayolo.datasets.holdout import split_named_in, split_of_folder
 from rayolo.datasets.problems import Kind, Problem
 from rayolo.datasets.split import offsets_of
+from rayolo.datasets.split_names import split_named_in, split_of_folder
 from rayolo.ingest import limits
 from rayolo.ingest.dataset import Dataset, Labels, Layout
 from rayolo.ingest.readers.coco_file import CocoFile, parse_coco

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from rayolo.ingest.readers.class_names import tidy_name
+from rayolo.config.class_map import tidy_name
 from yolo_core.errors import InputError
 
 _Id = int | float | str

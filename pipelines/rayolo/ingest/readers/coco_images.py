@@ -4,7 +4,7 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Sequence
 
-from rayolo.datasets.holdout import split_of_folder
+from rayolo.datasets.split_names import split_of_folder
 from rayolo.ingest.tree import Tree, fold
 from yolo_core.errors import InputError
 

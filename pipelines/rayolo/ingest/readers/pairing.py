@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
-from rayolo.datasets.holdout import split_of_folder
 from rayolo.datasets.problems import Kind, Problem
+from rayolo.datasets.split_names import split_of_folder
 from rayolo.ingest.dataset import Dataset, LabelFiles
 from rayolo.ingest.tree import Tree, fold, images_among
 from yolo_core.errors import InputError

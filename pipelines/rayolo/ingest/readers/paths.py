@@ -5,8 +5,8 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
-from rayolo.datasets.holdout import split_of_folder
 from rayolo.datasets.problems import Kind, Problem
+from rayolo.datasets.split_names import split_of_folder
 from rayolo.ingest import limits
 from rayolo.ingest.tree import Tree, images_among, is_outside
 from yolo_core.errors import InputError

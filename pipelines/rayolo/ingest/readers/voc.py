@@ -5,16 +5,16 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from xml.etree.ElementTree import Element, TreeBuilder
-from xml.parsers import expat
+from xml.etree.ElementTree import Element
 
+from rayolo.config.class_map import tidy_name
 from rayolo.config.data import DataSettings
-from rayolo.datasets.holdout import USUAL_SPLITS, usual_split_name
 from rayolo.datasets.problems import Kind, Problem
+from rayolo.datasets.split_names import USUAL_SPLITS, usual_split_name
 from rayolo.ingest import limits
 from rayolo.ingest.dataset import BadLabelsError, Box, Dataset, LabelFile, LabelFiles, Layout
-from rayolo.ingest.readers.class_names import tidy_name
 from rayolo.ingest.readers.pairing import key_of, pair, paired_dataset, paired_labels, splits_by_folder
+from rayolo.ingest.readers.xml_file import parse_xml
 from rayolo.ingest.tree import Tree, fold, images_among, with_suffix
 
 _IMAGE_SET = re.compile(r"(.*/|)ImageSets/(?:Main/)?([^/]+)\.txt", re.IGNORECASE)
@@ -61,7 +61,7 @@ def _image_sets(
 
 def parse_annotation(data: bytes) -> LabelFile:
     """Coordinates are taken as written, with the image's corner at 0."""
-    root, lines = _parse_xml(data)
+    root, lines = parse_xml(data, "object")
     if root.tag != "annotation":
         raise BadLabelsError(1, f"not a Pascal VOC file: it starts with <{root.tag}>, not <annotation>")
     objects = root.findall("object")
@@ -94,39 +94,6 @@ def _number(text: str | None) -> float | None:
     except ValueError:
         return None
     return value if math.isfinite(value) else None
-
-
-def _parse_xml(data: bytes) -> tuple[Element, list[int]]:
-    """The tree, and the line of each <object>, which ElementTree's own parser does not give."""
-    parser, builder = expat.ParserCreate(), TreeBuilder()
-    lines: list[int] = []
-    open_tags: list[str] = []
-
-    def start(tag: str, _attributes: dict[str, str]) -> None:
-        open_tags.append(tag.rpartition(":")[2].lower())
-        builder.start(open_tags[-1], {})
-        if open_tags[-1] == "object":
-            lines.append(parser.CurrentLineNumber)
-        if len(open_tags) > limits.MAX_XML_DEPTH:
-            raise BadLabelsError(parser.CurrentLineNumber, f"nested more than {limits.MAX_XML_DEPTH} levels deep")
-        if len(lines) > limits.MAX_BOXES_PER_IMAGE:
-            raise BadLabelsError(lines[-1], f"more than {limits.MAX_BOXES_PER_IMAGE:,} boxes in one image")
-
-    def refuse_entity(*_declaration: object) -> None:
-        raise BadLabelsError(parser.CurrentLineNumber, "it declares an XML entity, which could expand without limit")
-
-    parser.buffer_text = True
-    parser.StartElementHandler = start
-    parser.EndElementHandler = lambda _tag: builder.end(open_tags.pop())
-    parser.CharacterDataHandler = builder.data
-    parser.EntityDeclHandler = refuse_entity
-    try:
-        parser.Parse(data, True)
-    except expat.ExpatError as error:
-        raise BadLabelsError(error.lineno, f"not valid UTF-8 XML: {expat.ErrorString(error.code)}") from None
-    except (ValueError, LookupError) as error:
-        raise BadLabelsError(1, f"its encoding cannot be read ({error}); save it as UTF-8") from None
-    return builder.close(), lines
 
 
 LAYOUT = Layout(

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rayolo.config.data import DataSettings
-from rayolo.datasets.holdout import USUAL_SPLITS, split_named_in, split_of_folder, usual_split_name
 from rayolo.datasets.problems import Kind, Problem
+from rayolo.datasets.split_names import USUAL_SPLITS, split_named_in, split_of_folder, usual_split_name
 from rayolo.ingest.dataset import Dataset, LabelFiles, Layout
 from rayolo.ingest.readers.class_names import (
     NAMES_FILES,
