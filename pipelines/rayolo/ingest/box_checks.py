@@ -32,7 +32,8 @@ def check_boxes(
         corners = labels.corners * extents
     else:
         corners = np.require(labels.corners, requirements="W")
-        for image in np.flatnonzero(usable & (labels.declared != sizes).any(axis=1)).tolist():
+        declaring = np.array([file is not None for file in labels.files], np.bool_) & labels.declares_size
+        for image in np.flatnonzero(usable & declaring & (labels.declared != sizes).any(axis=1)).tolist():
             boxes = corners[labels.offsets[image] : labels.offsets[image + 1]]
             size, orientation = sizes[image], int(packed.orientations[image])
             kind, message = _reconcile(boxes, labels.declared[image], size, orientation, wrong_size)

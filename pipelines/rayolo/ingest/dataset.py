@@ -48,6 +48,8 @@ class Labels:
     classes: NDArray[np.int32]  # (m,)
     ignored: NDArray[np.bool_]  # (m,)
     lines: NDArray[np.int32]  # (m,) 0 where the format has no lines
+    declares_size: bool = True
+    """False if the format has no field for an image's size, so that its absence is no finding."""
 
 
 @dataclass
@@ -59,6 +61,7 @@ class LabelFiles:
     in_pixels: bool
     names_by_id: dict[int, str] | None = None
     names_file: str = ""
+    declares_size: bool = True
 
 
 @dataclass

@@ -66,6 +66,7 @@ def read_label_files(
         classes=written.indices.to_numpy(),
         ignored=pc.list_flatten(table["ignored"]).to_numpy(),
         lines=pc.list_flatten(table["lines"]).to_numpy(),
+        declares_size=source.declares_size,
     )
     if source.in_pixels:
         names, ordered = labels.class_names, sorted(labels.class_names)
