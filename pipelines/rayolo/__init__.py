@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from rayolo.config.job import Job as Job
     from rayolo.config.loading import load_job as load_job
     from rayolo.datasets.diff import diff_snapshots as diff_snapshots
+    from rayolo.datasets.export.api import export_snapshot as export_snapshot
     from rayolo.datasets.gc import collect_garbage as collect_garbage
     from rayolo.datasets.gc import list_snapshots as list_snapshots
     from rayolo.datasets.snapshot import open_snapshot as open_snapshot

@@ -10,7 +10,7 @@ from rayolo.cli.options import SetOption
 from rayolo.cli.output import JsonFlag, emit, table
 
 app = typer.Typer()
-snapshots = typer.Typer(no_args_is_help=True, help="List, compare and free snapshots.")
+snapshots = typer.Typer(no_args_is_help=True, help="List, compare, export and free snapshots.")
 app.add_typer(snapshots, name="snapshots")
 
 _PATHS_SHOWN = 20
@@ -73,6 +73,23 @@ def diff(old: str, new: str, as_json: JsonFlag = False) -> None:
             if len(names) > _PATHS_SHOWN:
                 lines.append(f"and {len(names) - _PATHS_SHOWN:,} more; --json lists them all")
     emit(as_json, asdict(found), table(("split", "added", "removed", "relabelled"), rows), *lines)
+
+
+@snapshots.command()
+def export(
+    snapshot: Annotated[str, typer.Argument(metavar="ID", help="As `ingest` and `snapshots list` give it.")],
+    output: Annotated[str, typer.Option(help="A new or empty folder, or an earlier export; local or s3://.")],
+    format: Annotated[str, typer.Option(help="coco or yolo.")] = "coco",
+    overrides: SetOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Write a snapshot as a COCO or YOLO dataset, with the splits that training uses."""
+    from rayolo.config.loading import load_section
+
+    result = rayolo.export_snapshot(snapshot, output, format, load_section(rayolo.DataSettings, "data", overrides))
+    rows = [(name, f"{counts['images']:,}", f"{counts['boxes']:,}") for name, counts in result.splits.items()]
+    ending = f"Wrote snapshot {result.snapshot} as {result.format.upper()} to {result.output}"
+    emit(as_json, asdict(result), table(("split", "images", "boxes"), rows), *result.notes, ending)
 
 
 @snapshots.command()

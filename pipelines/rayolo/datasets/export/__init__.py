@@ -1,0 +1,1 @@
+"""Labelled images as COCO or YOLO, for other tools."""

@@ -1,0 +1,43 @@
+"""Which images an export has in each split."""
+
+from collections.abc import Callable
+
+from rayolo.config.data import DataSettings
+from rayolo.datasets.snapshot import Snapshot
+from rayolo.datasets.split import Split
+from yolo_core.errors import InputError
+
+_SPLITTING_KEYS = ("train", "val", "val_share", "val_max", "group_by")
+
+
+def splits_to_export(snapshot: Snapshot, settings: DataSettings, tell: Callable[[str], None]) -> dict[str, Split]:
+    """`train` and `val` as training has them, and each other split as evaluation has it."""
+    chosen = settings.model_dump(exclude_defaults=True)
+    if too_late := [key for key in chosen if key not in _SPLITTING_KEYS]:
+        raise InputError(
+            f"data.{too_late[0]} applies when a source is read, and a snapshot never changes. Give it to `rayolo "
+            f"ingest`, and export the snapshot that it makes. An export takes data.{', data.'.join(_SPLITTING_KEYS)}."
+        )
+    notes: list[str] = []
+    try:
+        splits = dict(zip(("train", "val"), snapshot.training_splits(settings, notes.append), strict=True))
+    except InputError as error:
+        if chosen:
+            raise
+        # Data that is too little to train on must still be able to leave.
+        tell(f"The splits are written as the source has them, since training would refuse them: {error}")
+        return {name: snapshot.split(name) for name in snapshot.splits}
+    used = snapshot.split_names(settings)
+    if any(name != role for role, name in zip(splits, used, strict=True)) and used != ("train", "train"):
+        notes.insert(0, f"`train` comes from the snapshot's `{used[0]}`, and `val` from its `{used[1]}`.")
+    for name in [name for name in snapshot.splits if name not in used]:
+        if name in splits:
+            notes.append(f"The snapshot's own `{name}` is not written, since training does not use it.")
+            continue
+        try:
+            splits[name] = snapshot.evaluation_split(name, settings)
+        except InputError as error:
+            notes.append(f"`{name}` is not written: {error}")
+    for note in notes:
+        tell(note)
+    return splits
