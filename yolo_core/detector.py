@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from PIL import Image, ImageFile
 
 from yolo_core import images as image_files
 from yolo_core.detections import PREDICTION, Detections, Thresholds
@@ -23,8 +24,8 @@ from yolo_core.nms import suppress
 from yolo_core.precision import fast_dtype
 from yolo_core.weights.files import load_network
 
-ImageSource = NDArray[np.uint8] | bytes | str | os.PathLike[str]
-"""RGB pixels (height, width, 3), the bytes of an image file, or its path."""
+ImageSource = NDArray[np.uint8] | NDArray[np.uint16] | Image.Image | bytes | str | os.PathLike[str]
+"""RGB pixels (height, width, 3), which with 16 bits may also be grey; a Pillow image; a file's bytes; or its path."""
 
 _IMAGES_IN_MEMORY = 64
 # A CPU is quickest while a batch's activations stay in its cache; a GPU wants to be filled.
@@ -85,22 +86,38 @@ class Detector:
         return found
 
     def prepare(self, image: ImageSource) -> Letterboxed:
-        """Decode and letterbox one image. Safe to call from several threads."""
+        """Decode and letterbox one image, by the model's pixel rule. Safe to call from several threads."""
         if isinstance(image, str | os.PathLike):
             data = _read(Path(image))
             try:
                 return self.prepare(data)
             except InputError as error:
                 raise InputError(f"{image}: {error}") from error
-        original_size = None
-        if isinstance(image, bytes) and self.fast:
-            original_size = image_files.image_size(image)
-            image = image_files.decode_image(image, self.image_size)
-        elif isinstance(image, bytes):
-            image = image_files.decode_image(image)
-        else:
-            _check_pixels(image)
-        return letterbox(image, self.image_size, max(self.config.strides), self.square, original_size)
+        if isinstance(image, bytes):
+            return self.prepare_file(image)[0]
+        if (
+            isinstance(image, ImageFile.ImageFile)
+            and image.tile
+            and image.fp
+            and image.format in ("PNG", "TIFF")
+            and not image.tell()
+        ):
+            image.fp.seek(0)  # It is not loaded yet, and loading would keep only 8 bits of deep colour.
+            return self.prepare(image.fp.read())
+        if isinstance(image, Image.Image):
+            return self._letterbox(image_files.pillow_to_rgb(image, self.config.pixel_rule))
+        return self._letterbox(_as_rgb(image, self.config.pixel_rule))
+
+    def prepare_file(self, data: bytes, checked: bool = False) -> tuple[Letterboxed, list[str]]:
+        """As `prepare`, with a note on each thing in the file that is not searched. `checked` is as in `read_image`."""
+        decoded = image_files.read_image(data, self.image_size if self.fast else None, self.config.pixel_rule, checked)
+        size = image_files.image_size(data) if self.fast else None
+        return self._letterbox(decoded.pixels, size), [
+            note for note in (decoded.pages_note, decoded.bands_note) if note
+        ]
+
+    def _letterbox(self, pixels: NDArray[np.uint8], original_size: tuple[int, int] | None = None) -> Letterboxed:
+        return letterbox(pixels, self.image_size, max(self.config.strides), self.square, original_size)
 
     def detect(self, images: Sequence[Letterboxed], thresholds: Thresholds = PREDICTION) -> list[Detections]:
         """The detections of each prepared image, in order. Images of one shape run together."""
@@ -128,17 +145,26 @@ class Detector:
 
 
 def _each_image(images: ImageSource | Iterable[ImageSource]) -> Iterator[ImageSource]:
-    if isinstance(images, bytes | str | os.PathLike) or (isinstance(images, np.ndarray) and images.ndim < 4):
+    if isinstance(images, bytes | str | os.PathLike | Image.Image) or (
+        isinstance(images, np.ndarray) and images.ndim < 4
+    ):
         yield images
     else:
         yield from images
 
 
-def _check_pixels(image: object) -> None:
+def _as_rgb(image: object, rule: int) -> NDArray[np.uint8]:
     if not isinstance(image, np.ndarray):
-        raise InputError(f"An image is an array, the bytes of a file or a path, not {type(image).__name__}.")
-    if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3 or not image.size:
-        raise InputError(f"An image array must be uint8 RGB (height, width, 3), not {image.dtype} {image.shape}.")
+        raise InputError(
+            f"An image is an array, a Pillow image, the bytes of a file or a path, not {type(image).__name__}."
+        )
+    if image.size and image.dtype == np.uint8 and image.shape[2:] == (3,):
+        return image
+    if image.size and image.dtype.type is np.uint16 and image.ndim > 1 and image.shape[2:] in ((), (1,), (3,)):
+        return image_files.array_to_rgb(image, rule)
+    raise InputError(
+        f"An image array must be uint8 RGB (height, width, 3), or uint16 RGB or grey, not {image.dtype} {image.shape}."
+    )
 
 
 def _read(path: Path) -> bytes:

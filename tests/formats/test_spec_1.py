@@ -1,5 +1,6 @@
 """A run's spec at format version 1: 10 epochs of 32 drawn images, in batches of 8. It is never to be made again."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -14,7 +15,7 @@ FOLDER = RunFolder(locate(Path(__file__).with_name("spec-1")))
 
 def test_it_means_what_it_meant():
     spec = read_spec(FOLDER)
-    assert spec.model == default_config("yolov5n", ["circle", "square", "triangle"], 64)
+    assert spec.model == replace(default_config("yolov5n", ["circle", "square", "triangle"], 64), pixel_rule=1)
     assert (spec.steps, sorted(spec.validation_steps)) == (40, [13, 27, 40])
     assert (spec.loss.class_gain, spec.augment.at_strength().scale) == pytest.approx((0.045, 0.2))
     # Halfway up the warm-up of 4 steps, and halfway down from it.

@@ -7,6 +7,7 @@ from yolo_core.detections import DEFAULT_MAX_DETECTIONS
 from yolo_core.errors import InputError
 from yolo_core.heads.config import HeadConfig
 from yolo_core.models.presets import preset_named
+from yolo_core.pixel_rules import FIRST_PIXEL_RULE, PIXEL_RULE
 
 MAX_IMAGE_SIZE = 8192
 MAX_CLASSES = 10_000
@@ -20,6 +21,10 @@ class ModelConfig:
     head: HeadConfig
     max_detections: int = DEFAULT_MAX_DETECTIONS
     """The most boxes that prediction keeps for an image, unless it is given a number."""
+    pixel_rule: int = PIXEL_RULE
+    """How its images become 8-bit RGB."""
+    needs_pixel_rule: bool = False
+    """Whether it was trained on images that the first rule reads differently."""
 
     def __post_init__(self) -> None:
         check_image_size(self.image_size, self.strides)
@@ -30,6 +35,8 @@ class ModelConfig:
         self.head.check(len(self.strides))
         if not isinstance(self.max_detections, int) or self.max_detections < 1:
             raise InputError(f"The most boxes to keep must be a whole number from 1, not {self.max_detections!r}.")
+        if self.pixel_rule not in (FIRST_PIXEL_RULE, PIXEL_RULE):
+            raise InputError(f"This rayolo does not know pixel rule {self.pixel_rule!r}. Upgrade rayolo.")
 
     @property
     def strides(self) -> tuple[int, ...]:

@@ -7,12 +7,17 @@ from dataclasses import replace
 from yolo_core.classes import class_positions
 from yolo_core.models.config import ModelConfig
 from yolo_core.models.network import Network
+from yolo_core.pixel_rules import PIXEL_RULE
 
 
 def transfer(trained: Network, classes: Sequence[str], image_size: int) -> Network:
-    """A copy of `trained` that predicts `classes`, and still knows those whose names match."""
+    """A copy of `trained` that predicts `classes`, and still knows those whose names match.
+
+    It is to be trained, so it takes the current pixel rule.
+    """
     head = trained.config.head.for_classes(trained.config.classes, classes)
-    return reconfigured(trained, replace(trained.config, classes=tuple(classes), image_size=image_size, head=head))
+    config = replace(trained.config, classes=tuple(classes), image_size=image_size, head=head, pixel_rule=PIXEL_RULE)
+    return reconfigured(trained, config)
 
 
 def reconfigured(trained: Network, config: ModelConfig) -> Network:

@@ -54,7 +54,7 @@ def _labelled_and_detected(
     file: bytes, size: NDArray[np.int32], truth: Truth, found: Detections, names: Sequence[str]
 ) -> list[NDArray[np.uint8]]:
     """The image with its labels, and again with its detections, which are the ones that show a score."""
-    image = shrunk(decode_image(file, TILE_SIDE), TILE_SIDE)
+    image = shrunk(decode_image(file, TILE_SIDE, checked=True), TILE_SIDE)
     scale = np.tile(image.shape[1::-1] / size, 2)
     objects = ~truth.ignored
     return [

@@ -6,6 +6,7 @@ from typing import Any
 
 from yolo_core.letterbox import PADDING_VALUE
 from yolo_core.models.config import ModelConfig
+from yolo_core.pixel_rules import FIRST_PIXEL_RULE, PIXEL_RULE
 
 _CARD = """\
 # A {preset} object detector
@@ -33,10 +34,15 @@ Boxes are x1, y1, x2, y2 in pixels of the upright photo.
 ## Preprocessing
 
 1. Turn the image upright by its EXIF orientation, and take it as 8-bit RGB. What is transparent becomes white.
+   {deep_pixels}
 2. Scale its long side to {image_size} px, keeping its aspect: area interpolation to shrink, bilinear to enlarge.
 3. Pad both sides evenly with {padding}, up to a multiple of {stride}. An odd pixel goes right or below.
 4. Divide by 255, and order the axes batch, channel, height, width.
 """
+_DEEP_PIXELS = {
+    FIRST_PIXEL_RULE: "Of 16-bit samples, take the high byte.",
+    PIXEL_RULE: "Scale deeper samples by the range that each image uses, as `yolo_core.depth.to_eight_bits` does.",
+}
 
 
 def preprocessing(config: ModelConfig) -> dict[str, Any]:
@@ -45,6 +51,7 @@ def preprocessing(config: ModelConfig) -> dict[str, Any]:
         "apply_exif_orientation": True,
         "channels": "RGB",
         "transparent_becomes": "white",
+        "pixel_rule": config.pixel_rule,
         "long_side": config.image_size,
         "interpolation": {"shrink": "area", "enlarge": "bilinear"},
         "pad_to_multiple_of": max(config.strides),
@@ -66,6 +73,7 @@ def model_card(config: ModelConfig, source: Mapping[str, Any], format_section: s
         preset=config.preset,
         facts="\n".join(f"- {name}: {_as_code(value)}" for name, value in facts.items()),
         image_size=config.image_size,
+        deep_pixels=_DEEP_PIXELS[config.pixel_rule],
         padding=PADDING_VALUE,
         stride=max(config.strides),
         class_count=len(config.classes),

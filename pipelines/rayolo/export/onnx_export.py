@@ -58,6 +58,7 @@ def export_onnx(network: Network) -> bytes:
         "image_size": config.image_size,
         "stride": stride,
         "max_detections": config.max_detections,
+        "pixel_rule": config.pixel_rule,
     }
     for key, value in facts.items():
         model.metadata_props.add(key=key, value=json.dumps(value))

@@ -14,7 +14,7 @@ import onnxruntime
 
 from yolo_core.detections import PREDICTION, Detections, Thresholds
 from yolo_core.errors import InputError
-from yolo_core.images import decode_image
+from yolo_core.images import read_image
 from yolo_core.letterbox import letterbox
 from yolo_core.survivors import best_survivors
 
@@ -29,7 +29,10 @@ def detect(
     """The objects in an image file, best first, with boxes x1, y1, x2, y2 in its upright pixels."""
     model = {key: json.loads(value) for key, value in session.get_modelmeta().custom_metadata_map.items()}
     thresholds = Thresholds(confidence, iou, max_detections).with_default_limit(model["max_detections"])
-    image = letterbox(decode_image(Path(path).read_bytes()), model["image_size"], model["stride"])
+    decoded = read_image(Path(path).read_bytes(), rule=model["pixel_rule"])
+    if decoded.pages_note:
+        print(f"{path}: {decoded.pages_note}", file=sys.stderr)
+    image = letterbox(decoded.pixels, model["image_size"], model["stride"])
     batch = image.pixels.transpose(2, 0, 1)[None].astype(np.float32) / 255
     (boxes,), (class_scores,) = session.run(None, {"images": batch})
 

@@ -12,7 +12,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from rayolo.datasets.index import PHASH_COLUMN, index_columns
-from rayolo.datasets.problems import Problem
+from rayolo.datasets.problems import Kind, Problem
+from rayolo.datasets.remapped import is_remapped, marked
 from rayolo.datasets.shards import COPY_SIDES, encode_shard, shard_location, stored_shards
 from rayolo.datasets.split import Split
 from rayolo.ingest import limits
@@ -22,7 +23,7 @@ from rayolo.ingest.workers import Workers, in_batches, read_files
 from rayolo.runtime.storage.location import Location
 from yolo_core.drawing import encode_jpeg
 from yolo_core.errors import InputError
-from yolo_core.images import Header, decode_image, read_header
+from yolo_core.images import read_header, read_image
 
 _SHARD_BYTES = 64 << 20
 # A few hundred images still make enough shards to keep every core busy.
@@ -43,9 +44,13 @@ class _Row(NamedTuple):
     shard: str = ""
     row: int = 0
     fault: str | None = None
+    pages_note: str | None = None
+    bands_note: str | None = None
+    remapped: bool = False
 
 
-_TYPES = (pa.binary(32), *[pa.int32()] * 3, pa.uint64(), pa.int8(), pa.string(), pa.int32(), pa.string())
+_TYPES = (pa.binary(32), *[pa.int32()] * 3, pa.uint64(), pa.int8(), pa.string(), pa.int32())
+_TYPES += (*[pa.string()] * 3, pa.bool_())
 _SCHEMA = pa.schema(zip((PHASH_COLUMN if name == "phash" else name for name in _Row._fields), _TYPES, strict=True))
 
 
@@ -77,11 +82,18 @@ def pack_images(
     shards = table["shard"].combine_chunks().dictionary_encode()
     images = Split.blank(root, np.array(shards.dictionary.to_pylist(), np.bytes_), len(table))
     images.hashes[:] = table["hash"].to_pylist()
+    for image in np.flatnonzero(table["remapped"].to_numpy()):
+        images.hashes[image] = marked(images.hashes[image])
     for name, target in index_columns(images)[0].items():
         target[:] = (shards.indices if name == "shard" else table[name]).to_numpy()
-    faulty = np.flatnonzero(table["fault"].is_valid().to_numpy())
-    faults = dict(zip(faulty.tolist(), table["fault"].take(faulty).to_pylist(), strict=True))
-    return PackedImages(images, table["orientation"].to_numpy(), faults)
+    for kind, column in ((Kind.EXTRA_PAGES, "pages_note"), (Kind.EXTRA_BAND, "bands_note")):
+        problems += [Problem(kind, paths[image], None, note) for image, note in _given(table[column]).items()]
+    return PackedImages(images, table["orientation"].to_numpy(), _given(table["fault"]))
+
+
+def _given(column: pa.ChunkedArray) -> dict[int, str]:
+    rows = np.flatnonzero(column.is_valid().to_numpy())
+    return dict(zip(rows.tolist(), column.take(rows).to_pylist(), strict=True))
 
 
 def _pack(root: Location, catalog: Catalog, earlier: pa.Table, files: Sequence[File]) -> pa.Table:
@@ -95,12 +107,10 @@ def _pack(root: Location, catalog: Catalog, earlier: pa.Table, files: Sequence[F
     for digest, data in zip(hashes, contents, strict=True):
         if data is not None and digest not in rows:
             try:
-                header = read_header(data)
-                copies, phash = _copies_and_phash(data, header)
+                rows[digest], copies = _examine(digest, data)
             except InputError as error:
                 rows[digest] = _Row(fault=str(error))
             else:
-                rows[digest] = _Row(digest, header.width, header.height, header.orientation, phash, len(copies))
                 stored[digest] = [*copies, data]
     if stored:
         order = sorted(stored)
@@ -111,19 +121,32 @@ def _pack(root: Location, catalog: Catalog, earlier: pa.Table, files: Sequence[F
     return catalog.record(files, [rows[digest] for digest in hashes])
 
 
-def _copies_and_phash(data: bytes, header: Header) -> tuple[list[bytes], int]:
+def _examine(digest: bytes, data: bytes) -> tuple[_Row, list[bytes]]:
+    """An image's row, not yet with its place in a shard, and its smaller copies."""
+    header = read_header(data)
     long_side = max(header.width, header.height)
     if not header.is_jpeg and len(data) > _SLOW_BYTES:
         sides = sorted({min(side, long_side) for side in COPY_SIDES})
     else:
         sides = [side for side in COPY_SIDES if long_side > _WORTH_A_COPY * side]
-    pixels = decode_image(data, max(sides, default=2 * _PHASH_SIDE))
+    decoded = read_image(data, max(sides, default=2 * _PHASH_SIDE))
+    pixels = decoded.pixels
     copies: list[bytes] = []
     for side in reversed(sides):
         size = [max(1, round(length * side / long_side)) for length in (header.width, header.height)]
         pixels = _shrink(pixels, size)
         copies.insert(0, encode_jpeg(pixels, _COPY_QUALITY))
-    return copies, _phash(pixels)
+    return _Row(
+        digest,
+        header.width,
+        header.height,
+        header.orientation,
+        _phash(pixels),
+        len(copies),
+        pages_note=decoded.pages_note,
+        bands_note=decoded.bands_note,
+        remapped=is_remapped(data, decoded),
+    ), copies
 
 
 def _shrink(pixels: NDArray[np.uint8], size: Sequence[int]) -> NDArray[np.uint8]:

@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute
 
+from rayolo.datasets.problems import printable
 from rayolo.predict import output as output_folder
 from rayolo.predict.access import GIVEN_UP
 from rayolo.predict.inputs import Item, find_items
@@ -29,6 +30,7 @@ from yolo_core.weights.files import load_network
 
 # About 5,000 images, or as many videos as this: below it, starting Ray costs more than it saves.
 CHUNKS_WORTH_DISTRIBUTING = 150
+_NOTES_SHOWN = 3
 
 
 @dataclass(frozen=True)
@@ -123,6 +125,7 @@ def predict(
     with progress("Predicting", None if any(item.is_video for item in items) else len(items)) as bar:
         table = _run(network, settings, list(in_chunks(items)), workers, bar.advance)
 
+    _say_notes(table)
     if max_detections is None:
         _say_if_full(table, network.config.max_detections)
     if folder is not None and pictures:
@@ -145,6 +148,14 @@ def _keep(table: pa.Table, folder: Location | None, write: Callable[[Location], 
             cause = str(error)
     spare = folder if len(missed) and folder and folder.is_local else locate(tempfile.mkdtemp(prefix="rayolo-"))
     raise Outage(f"{cause}\nWhat was found is in {write(spare)}.")
+
+
+def _say_notes(table: pa.Table) -> None:
+    noted = table.filter(table["note"].is_valid())
+    for row in noted.slice(0, _NOTES_SHOWN).to_pylist():
+        say(f"{printable(row['source'])}: {row['note']}.")
+    if len(noted) > _NOTES_SHOWN:
+        say(f"{len(noted) - _NOTES_SHOWN:,} more files have pages or bands that are not used. See each row's `note`.")
 
 
 def _say_if_full(table: pa.Table, limit: int) -> None:

@@ -11,7 +11,7 @@ from yolo_core.images import IMAGE_SUFFIXES
 
 VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv")
 # Listed so that they are reported as unreadable, and not passed over as if they were no pictures.
-_UNREADABLE_SUFFIXES = (".heic", ".heif", ".avif", ".gif")
+_UNREADABLE_SUFFIXES = (".heic", ".heif", ".jxl", ".dcm")
 
 
 @dataclass(frozen=True, slots=True)

@@ -24,6 +24,7 @@ SCHEMA = pa.schema(
         ("detections", pa.list_(_DETECTION)),
         ("annotated", pa.string()),
         ("error", pa.string()),
+        ("note", pa.string()),
     ]
 )
 

@@ -78,7 +78,7 @@ class Worker:
     def _images(self, items: Sequence[Item], threads: ThreadPoolExecutor) -> list[Record]:
         loading = {item: threads.submit(self._load, item) for item in items}
         records: dict[Item, Record] = {}
-        loaded: dict[Item, tuple[bytes, Letterboxed]] = {}
+        loaded: dict[Item, tuple[bytes, Letterboxed, list[str]]] = {}
         for item, future in loading.items():
             try:
                 loaded[item] = future.result()
@@ -88,24 +88,26 @@ class Worker:
         def finish(item: Item, found: Detections | Exception) -> Record:
             if isinstance(found, Exception):
                 return failed_record(item, found)
-            data, image = loaded[item]
+            data, image, notes = loaded[item]
             record = found_record(item, image.original_size, found, self._detector.classes)
+            record["note"] = "; ".join(notes) or None
             if item.annotated is not None:
                 try:
                     # Decoding again is cheaper than keeping a chunk of full-size photos in memory.
-                    copy = encode_jpeg(self._draw(decode_image(data), found))
+                    pixels = decode_image(data, rule=self._detector.config.pixel_rule, checked=True)
+                    copy = encode_jpeg(self._draw(pixels, found))
                     self._access(item.annotated, partial(item.annotated.write, copy))
                 except Exception as error:
                     record |= uncopied_record(item, error)
             return record
 
-        detections = self._detect_each([image for _, image in loaded.values()])
+        detections = self._detect_each([image for _, image, _ in loaded.values()])
         records.update(zip(loaded, threads.map(finish, loaded, detections), strict=True))
         return [records[item] for item in items]
 
-    def _load(self, item: Item) -> tuple[bytes, Letterboxed]:
+    def _load(self, item: Item) -> tuple[bytes, Letterboxed, list[str]]:
         data = self._access(item.source, item.source.read)
-        return data, self._detector.prepare(data)
+        return data, *self._detector.prepare_file(data)
 
     def _detect_each(self, images: Sequence[Letterboxed]) -> Sequence[Detections | Exception]:
         """A batch that fails is tried again image by image."""

@@ -20,7 +20,7 @@ from yolo_core.drawing import encode_jpeg
 from yolo_core.weights.description import read_config
 
 LOADER = Path(__file__).with_name("rayolo_pyfunc.py")
-REQUIREMENTS = ("mlflow", "numpy", "opencv-python-headless", "pandas", "pillow", "safetensors", "torch")
+REQUIREMENTS = ("mlflow", "numpy", "opencv-python-headless", "pandas", "pillow", "safetensors", "simplejpeg", "torch")
 
 
 def save_model(weights: bytes, folder: Path, run_id: str, model_id: str) -> None:

@@ -11,10 +11,13 @@ from rayolo.stream.plan import Plan
 from yolo_core.augment.batches import make_batch
 from yolo_core.augment.sample import IGNORED, Batch, Pixels, Sample
 from yolo_core.images import decode_image
+from yolo_core.pixel_rules import PIXEL_RULE
 from yolo_core.settings import Augmentation
 
 DECODED_BYTES = 512 << 20
-_decoded: LRUCache[tuple[bytes, int], Pixels] = LRUCache(DECODED_BYTES, getsizeof=lambda pixels: pixels.nbytes)
+_decoded: LRUCache[tuple[bytes, int, int, bool], Pixels] = LRUCache(
+    DECODED_BYTES, getsizeof=lambda pixels: pixels.nbytes
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +32,9 @@ class Feed:
     colour_on_device: bool = False
     keep_decoded: bool = True
     """Whether a worker process keeps a small split's pixels from one task to the next."""
+    pixel_rule: int = PIXEL_RULE
+    use_copies: bool = True
+    """False if the stored copies were made by another pixel rule."""
 
     def batches(self, window: int, first_step: int = 0) -> Iterator[Batch]:
         leaders = self.plan.leaders(window, self.rank)
@@ -48,13 +54,16 @@ class Feed:
                 )
 
     def _pixels(self, images: list[int]) -> dict[int, Pixels]:
-        keys = {image: (self.split.hashes[image], self.image_size) for image in images}
+        keys = {
+            image: (self.split.hashes[image], self.image_size, self.pixel_rule, self.use_copies) for image in images
+        }
         # A larger split would only churn the cache. Most images are 4:3 or narrower.
         keep = self.keep_decoded and len(self.split) * self.image_size**2 * 3 * 3 / 4 <= DECODED_BYTES
         found = {image: _decoded[key] for image, key in keys.items() if keep and key in _decoded}
         missing = [image for image in images if image not in found]
-        for image, file in zip(missing, self.split.read(missing, self.image_size), strict=True):
-            found[image] = decode_image(file, self.image_size)
+        files = self.split.read(missing, self.image_size if self.use_copies else None)
+        for image, file in zip(missing, files, strict=True):
+            found[image] = decode_image(file, self.image_size, self.pixel_rule, checked=True)
             if keep and found[image].nbytes <= DECODED_BYTES:
                 _decoded[keys[image]] = found[image]
         return {image: found[image] for image in images}

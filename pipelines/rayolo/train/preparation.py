@@ -5,7 +5,9 @@ from collections.abc import Iterator
 import torch
 
 from rayolo.config.job import ResourceSettings
+from rayolo.datasets.remapped import has_stale_copies
 from rayolo.runs.spec import RunSpec
+from rayolo.runtime.outages import patiently
 from rayolo.stream.dataset import stream_batches
 from rayolo.stream.mosaic_worker import Feed
 from rayolo.stream.plan import Plan
@@ -14,6 +16,7 @@ from rayolo.train.ranks import Ranks
 from rayolo.train.state import Progress, Setup
 from yolo_core.errors import InputError
 from yolo_core.models.network import Network
+from yolo_core.pixel_rules import FIRST_PIXEL_RULE
 from yolo_core.training.cuda import on_device
 from yolo_core.training.device_batch import DeviceBatch
 from yolo_core.training.step import TrainingStep
@@ -57,7 +60,9 @@ def batches_from(setup: Setup, spec: RunSpec, progress: Progress, ranks: Ranks) 
     resources, augment, on_gpu = setup.job.resources, spec.augment.at_strength(), ranks.device.type == "cuda"
     plain_from = round(spec.steps * (1 - (augment.plain_ending or 0)))
     plan = Plan(setup.order, spec.steps, spec.batch_size, ranks.count, plain_from)
-    feed = Feed(setup.train, plan, ranks.rank, spec.model.image_size, augment, on_gpu, resources.keep_decoded)
+    size, rule = spec.model.image_size, spec.model.pixel_rule
+    use_copies = rule == FIRST_PIXEL_RULE or not patiently(lambda: has_stale_copies(setup.train))
+    feed = Feed(setup.train, plan, ranks.rank, size, augment, on_gpu, resources.keep_decoded, rule, use_copies)
     # Beside a GPU two cores are left for the trainer. Beside CPU trainers, which take every core and reserve next
     # to none, a task is idle most of the time; asking for half a CPU lets it run on any node, however small.
     spare = ranks.cpus - 2 if on_gpu else ranks.cpus // THREADS_PER_MOSAIC_WORKER

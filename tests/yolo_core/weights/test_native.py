@@ -11,6 +11,7 @@ from yolo_core.errors import InputError
 from yolo_core.heads.anchor.config import AnchorConfig
 from yolo_core.models.config import ModelConfig, default_config
 from yolo_core.models.network import Network
+from yolo_core.weights.description import metadata_of
 from yolo_core.weights.files import load_network, load_starting_point, network_to_bytes
 from yolo_core.weights.transfer import transfer
 
@@ -24,6 +25,7 @@ VERSION_1 = {
     "size_decoding": "exp",
 }
 VERSION_2 = VERSION_1 | {"version": 2, "max_detections": 1200, "scores_lone_class": True}
+VERSION_3 = VERSION_2 | {"version": 3, "pixel_rule": 2, "needs_pixel_rule": True}
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +49,7 @@ def test_a_saved_network_loads_exactly_and_saves_to_the_same_bytes(lively_networ
 def test_version_1_metadata_is_read(network):
     anchors = (((1, 2), (3, 4), (5, 6)), ((7, 8), (9, 10), (11, 12)), ((13, 14), (15, 16), (17, 18.5)))
     expected = ModelConfig("yolov5n", ("cat", "dog", "fish"), 320, AnchorConfig(anchors, (1.2, 1.1, 2.0), "exp"), 300)
-    assert load_network(file_of(network.state_dict()), "model").config == expected
+    assert load_network(file_of(network.state_dict()), "model").config == replace(expected, pixel_rule=1)
 
 
 def test_a_model_that_version_1_can_describe_is_written_as_that(network):
@@ -56,11 +58,19 @@ def test_a_model_that_version_1_can_describe_is_written_as_that(network):
     assert json.loads(header["__metadata__"]["rayolo.model"]) == VERSION_1
 
 
-def test_version_2_metadata_is_read_and_written(network):
-    data = network_to_bytes(load_network(file_of(network.state_dict(), **VERSION_2), "model"))
+@pytest.mark.parametrize("stored", [VERSION_2, VERSION_2 | {"pixel_rule": 2}, VERSION_3])
+def test_later_metadata_is_read_and_written(network, stored):
+    data = network_to_bytes(load_network(file_of(network.state_dict(), **stored), "model"))
+    assert load_network(data, "model").config.pixel_rule == stored.get("pixel_rule", 1)
     header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
-    assert json.loads(header["__metadata__"]["rayolo.model"]) == VERSION_2
+    assert json.loads(header["__metadata__"]["rayolo.model"]) == stored
     assert transfer(load_starting_point(data, "model"), ["eel"], 96).config.max_detections == 1200
+
+
+@pytest.mark.parametrize(("needed", "version"), [(False, 1), (True, 3)])
+def test_a_new_model_is_kept_from_earlier_code_only_if_it_needs_its_pixel_rule(needed, version):
+    (text,) = metadata_of(replace(default_config("yolov5n", ["a"], 64), needs_pixel_rule=needed)).values()
+    assert json.loads(text).items() >= {"version": version, "pixel_rule": 2}.items()
 
 
 @pytest.mark.parametrize(
@@ -83,9 +93,10 @@ def test_version_1_tensor_names_and_shapes_never_change(preset, digest):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"version": 3}, "version 3.*Upgrade rayolo"),
+        ({"version": 4}, "version 4.*Upgrade rayolo"),
         ({"version": 2}, "description of its model is damaged"),
         (VERSION_2 | {"max_detections": 0.5}, "whole number"),
+        ({"pixel_rule": 3}, "pixel rule 3.*Upgrade rayolo"),
         ({"preset": "yolov5s"}, "not those of a yolov5s"),
         ({"classes": ["cat"]}, "another shape, such as heads.0"),
         ({"anchors": 3}, "description of its model is damaged"),
@@ -124,7 +135,7 @@ def test_fine_tuning_keeps_boxes_objectness_and_the_classes_it_knows(network):
         load_starting_point(file_of(network.state_dict()), "model"), ["fish", "bird", "cat", "eel"], 96
     ).eval()
     stored = load_network(file_of(network.state_dict()), "model").config
-    assert tuned.config == replace(stored, classes=("fish", "bird", "cat", "eel"), image_size=96)
+    assert tuned.config == replace(stored, classes=("fish", "bird", "cat", "eel"), image_size=96, pixel_rule=2)
     images = torch.rand(1, 3, 64, 64)
     for before, after in zip(network(images), tuned(images), strict=True):
         torch.testing.assert_close(after[..., [0, 1, 2, 3, 4, 5, 7]], before[..., [0, 1, 2, 3, 4, 7, 5]])
