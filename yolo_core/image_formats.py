@@ -20,7 +20,7 @@ _UNREAD = {
     "an SVG drawing": rb"\s*(<\?xml[^>]*>\s*)?(<!DOCTYPE svg|<svg)",
 }
 _FAULTS = {
-    rb"\Z": "the file is empty; copy or download it again",
+    rb"\Z": "not a JPEG or any other image, but an empty file; copy or download it again",
     rb"version https://(git-lfs|hawser)": "it is a Git LFS pointer, not the image; run `git lfs pull` in its clone",
     rb"(\.\./)*(\.git)?/annex/objects/": "it is a git-annex pointer, not the image; run `git annex get`",
     rb".{4}ftyp(avi[fs]|m[is]f1.{4}(.{4}){0,4}avif)": "the AVIF is damaged or cut short",

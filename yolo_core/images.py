@@ -1,6 +1,7 @@
 """The one image decoder, for ingest, training and prediction alike."""
 
 import io
+import logging
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -57,6 +58,9 @@ ORIENTATIONS = {
     7: (True, True, True),
     8: (True, False, True),
 }
+
+# Pillow logs an error at a TIFF of more bands than it reads, which Python prints if nothing handles it.
+logging.getLogger("PIL.TiffImagePlugin").addHandler(logging.NullHandler())
 
 
 class Header(NamedTuple):
@@ -198,7 +202,7 @@ def _is_jpeg(image: Image.Image) -> bool:
 
 def _decoded(image: Image.Image, bands: Bands | None) -> Decoded:
     orientation = _turn_to_make(image)
-    if bands is None and image.mode.startswith(("I", "F", "LA", "RGBA")):
+    if bands is None and image.mode.partition(";")[0] in ("I", "F", "LA", "RGBA"):
         bands = interleaved(np.asarray(image))
     if bands is None:
         return Decoded(_upright(on_white(image), orientation))

@@ -25,8 +25,9 @@ _WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB = 0, 1, 2
 _PREMULTIPLIED_ALPHA, _PLAIN_ALPHA = 1, 2
 _HORIZONTAL_PREDICTOR, _FLOAT_PREDICTOR = 2, 3
 _NUMBER_KINDS = {1: "u", 2: "i", 3: "f"}
-# None, LZW, Deflate twice, PackBits, LZMA and Zstandard, which compress bytes whatever they mean.
-_BYTE_COMPRESSIONS = (1, 5, 8, 32946, 32773, 34925, 50000)
+_UNCOMPRESSED, _PACKBITS = 1, 32773
+# With LZW, Deflate twice, LZMA and Zstandard: those that compress bytes whatever they mean.
+_BYTE_COMPRESSIONS = (_UNCOMPRESSED, _PACKBITS, 5, 8, 32946, 34925, 50000)
 _BYTES_AT_ONCE = 32 << 20
 
 
@@ -69,7 +70,7 @@ def has_raw_bands(directory: Directory) -> bool:
     return (
         bits in ({8}, {16}, {32}, {64})
         and photometric in (_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB)
-        and directory.get(tags.COMPRESSION, 1) in _BYTE_COMPRESSIONS
+        and directory.get(tags.COMPRESSION, _UNCOMPRESSED) in _BYTE_COMPRESSIONS
         and directory.get(tags.FILLORDER, 1) == 1
         and (bits != {8} or count != (3 if photometric == _RGB else 1))
     )
@@ -118,11 +119,13 @@ def _samples(data: bytes, directory: Directory) -> NDArray[Any]:
         raise ValueError("strips or tiles are missing")
     # Only a last strip is short: tiles are padded.
     all_rows = across * down * rows if tags.TILEOFFSETS in directory else height
+    compression = directory.get(tags.COMPRESSION, _UNCOMPRESSED)
+    predictor = 1 if compression in (_UNCOMPRESSED, _PACKBITS) else directory.get(tags.PREDICTOR, 1)
     found = []
     for plane in range(planes):
         own = chunks[plane * across * down : (plane + 1) * across * down]
-        lines = _decompressed(own, rows, all_rows, row_bytes, directory.get(tags.COMPRESSION, 1))
-        values = _unpredicted(lines, dtype, count // planes, directory.get(tags.PREDICTOR, 1))
+        lines = _decompressed(own, rows, all_rows, row_bytes, compression)
+        values = _unpredicted(lines, dtype, count // planes, predictor)
         if across > 1:
             values = values.reshape(down, across, rows, columns, -1).swapaxes(1, 2)
             values = values.reshape(down * rows, across * columns, -1)
@@ -140,7 +143,7 @@ def _decompressed(
         # Chunks may overlap, so their stated lengths could add up to far more than the file.
         strips = [chunk[: 2 * rows * row_bytes + 1024] for chunk in chunks[first : first + step]]
         target = lines[first * rows : (first + step) * rows]
-        if compression == 1:
+        if compression == _UNCOMPRESSED:
             plain = b"".join(strip[: rows * row_bytes] for strip in strips)
             target.reshape(-1)[:] = np.frombuffer(plain, np.uint8, target.size)
             continue

@@ -46,6 +46,8 @@ def test_every_exif_orientation_comes_out_upright(file_format, orientation):
         ("RGBA", "PNG"),
         ("CMYK", "JPEG"),
         ("CMYK", "TIFF"),
+        ("LAB", "TIFF"),
+        ("LA", "TIFF"),
     ],
 )
 def test_every_colour_mode_becomes_rgb(mode, file_format):

@@ -161,7 +161,7 @@ def test_the_onnx_script_keeps_the_models_limit_and_survives_a_bad_file(exported
     bad.write_bytes(b"")
     everything = ["--confidence=0", "--iou=1"]
     script = run_script(exported, bad, good, *everything)
-    assert (script.returncode, script.stderr.decode().partition(": the file is empty")[0]) == (2, str(bad))
+    assert (script.returncode, script.stderr.decode().partition(": not a JPEG")[0]) == (2, str(bad))
     assert len(json.loads(script.stdout)[str(good)]) == 200
     assert len(json.loads(run_script(exported, good, *everything, "--max-detections=230").stdout)[str(good)]) == 230
 
