@@ -1,13 +1,14 @@
 """COCO's detection metrics, and what else follows from matching detections to labels."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import hotcoco
 import numpy as np
 from numpy.typing import NDArray
 
+from yolo_core.classes import ANY_CLASS, class_positions
 from yolo_core.detections import Detections, detection_limit
 
 RECALLS = np.linspace(0, 1, 101)
@@ -65,6 +66,8 @@ class Matching:
             raise ValueError(f"{len(truths)} images have labels, {len(detections)} detections")
         self._class_names = class_names
         self._images = len(truths)
+        most_objects = max((len(truth.boxes) for truth in truths), default=0)
+        truths = list(map(_with_regions_by_class, truths, detections))
         images, boxes, classes = _columns(truths)
         ignored = np.concatenate([np.zeros(0, bool), *(truth.ignored for truth in truths)])
         self._box_counts = np.bincount(classes[~ignored], minlength=len(class_names))
@@ -80,7 +83,6 @@ class Matching:
         self._confidences = np.concatenate([np.zeros(0), *(each.scores for each in detections)])
         found = labels.load_res(np.column_stack([images, boxes, self._confidences, classes]))
         self.evaluator = hotcoco.COCOeval(labels, found, "bbox")
-        most_objects = max((len(truth.boxes) for truth in truths), default=0)
         crowded = most_objects > COCO_MAX_DETECTIONS
         self._max_detections = detection_limit(most_objects) if crowded else COCO_MAX_DETECTIONS
         self.evaluator.params.max_dets = [self._max_detections]
@@ -166,6 +168,28 @@ class Matching:
 def coco_metrics(truths: Sequence[Truth], detections: Sequence[Detections], class_names: Sequence[str]) -> Scores:
     """Score each image's detections against its labels."""
     return Matching(truths, detections, class_names).scores()
+
+
+def renumber_truths(per_image: Sequence[Truth], names: Sequence[str], into: Sequence[str]) -> list[Truth]:
+    """Labels numbered by `names`, numbered by `into` instead, without the classes that it lacks."""
+    positions = np.append(class_positions(names, into), ANY_CLASS).astype(np.int64)
+    renumbered = []
+    for truth in per_image:
+        classes = positions[truth.classes]
+        kept = (classes >= 0) | (truth.classes == ANY_CLASS)
+        renumbered.append(replace(truth, boxes=truth.boxes[kept], classes=classes[kept], ignored=truth.ignored[kept]))
+    return renumbered
+
+
+def _with_regions_by_class(truth: Truth, found: Detections) -> Truth:
+    """COCO's crowd regions have a class, so one for any class is repeated for each that was detected."""
+    general = truth.classes == ANY_CLASS
+    if not general.any():
+        return truth
+    detected = np.unique(found.classes)
+    rows = np.concatenate([np.flatnonzero(~general), np.repeat(np.flatnonzero(general), len(detected))])
+    classes = np.concatenate([truth.classes[~general], np.tile(detected, general.sum())])
+    return Truth(truth.boxes[rows], classes, truth.ignored[rows])
 
 
 def _columns(

@@ -23,13 +23,13 @@ def best_survivors(best: Callable[[int], Detections], candidates: int, threshold
     count = 2 * limit
     while True:
         best_few = best(min(count, available))
-        survivors = np.flatnonzero(_survives(best_few, thresholds.iou))
+        survivors = np.flatnonzero(survives(best_few, thresholds.iou))
         if len(survivors) >= limit or count >= available:
             return best_few.take(survivors[:limit])
         count *= 3
 
 
-def _survives(candidates: Detections, iou: float) -> NDArray[np.bool_]:
+def survives(candidates: Detections, iou: float) -> NDArray[np.bool_]:
     """Which candidates no better survivor of their class overlaps by more than `iou`.
 
     Class by class, because the batched functions of OpenCV and torchvision keep classes apart with
@@ -37,9 +37,9 @@ def _survives(candidates: Detections, iou: float) -> NDArray[np.bool_]:
     """
     corner_and_size = candidates.boxes.astype(np.float64)
     corner_and_size[:, 2:] -= corner_and_size[:, :2]
-    survives = np.zeros(len(candidates), bool)
+    kept = np.zeros(len(candidates), bool)
     for label in np.unique(candidates.classes):
         members = np.flatnonzero(candidates.classes == label)
-        kept = cv2.dnn.NMSBoxes(corner_and_size[members], candidates.scores[members], 0, iou)  # type: ignore[arg-type]
-        survives[members[np.asarray(kept, np.int64)]] = True
-    return survives
+        best = cv2.dnn.NMSBoxes(corner_and_size[members], candidates.scores[members], 0, iou)  # type: ignore[arg-type]
+        kept[members[np.asarray(best, np.int64)]] = True
+    return kept

@@ -97,17 +97,25 @@ class Studio:
             bias[:, 5 + names.index(name)] = -30
         return network_to_bytes(network)
 
-    def run(self, data, weights, parent=None, ap=0.5):
-        """`data` is a dataset's folder or a snapshot."""
+    def run(self, data, weights, parent=None, ap=0.5, **chosen):
+        """`data` is a dataset's folder or a snapshot, and `chosen` the job's `data` section."""
+        from rayolo.config.data import DataSettings
         from rayolo.ingest.api import ingest
+        from rayolo.registry.lineage import data_tags
         from rayolo.registry.tracking.store import client, experiment_id
 
         file = self.folder / f"best-{next(_numbers)}.safetensors"
         file.write_bytes(weights)
-        snapshot = data if hasattr(data, "id") else ingest(data)
+        snapshot = data if hasattr(data, "id") else ingest(data, DataSettings(**chosen))
         tags = {"snapshot": snapshot.id, "weights": str(file), "parent": parent or "", "code": "0.1.0+abc"}
         experiment = experiment_id(self.name)
-        run_id = client().create_run(experiment, tags={f"rayolo.{key}": tags[key] for key in tags}).info.run_id
+        run_id = (
+            client()
+            .create_run(
+                experiment, tags={f"rayolo.{key}": tags[key] for key in tags} | data_tags(DataSettings(**chosen))
+            )
+            .info.run_id
+        )
         client().log_param(run_id, "epochs", 3)
         if ap is not None:
             client().log_metric(run_id, "ap", ap)

@@ -20,6 +20,7 @@ _ANSWERS = {
     "fliplr": ("augment.horizontal_flip", ""),
     "flipud": ("augment.vertical_flip", ""),
     "box": ("loss.box_gain", "It is on YOLOv5's scale, where 0.05 is usual, and not on YOLOv8's, where 7.5 is."),
+    "classes single_cls": ("data.classes", "It maps names to new names, `drop` or `ignore`, as in {lorry: truck}."),
     "cls": ("loss.class_gain", "It is used as given, where YOLOv5 multiplies it by classes / 80."),
     "obj": ("loss.objectness_gain", ""),
     "anchor_t": ("loss.side_ratio", ""),
@@ -33,7 +34,7 @@ _ANSWERS = {
     "hyp cfg": (None, "Settings go in a job file, and the architecture is a preset that `model` names."),
     "lrf cos_lr momentum weight_decay nbs warmup_epochs warmup_momentum warmup_bias_lr": (None, "The recipe fixes it."),
     "conf iou max_det": (None, "`rayolo predict` has --confidence, --iou and --max-detections."),
-    "amp half deterministic rect multi_scale single_cls classes fraction time dropout task mode save plots": (None, ""),
+    "amp half deterministic rect multi_scale fraction time dropout task mode save plots": (None, ""),
     "perspective copy_paste erasing auto_augment bgr dfl cls_pw obj_pw iou_t fl_gamma anchors evolve": (None, ""),
 }
 FOREIGN_KEYS = {name: answer for names, answer in _ANSWERS.items() for name in names.split()}

@@ -17,6 +17,7 @@ from rayolo.runtime.storage.text import YAML_NULLS, parse_yaml, read_small_file
 from yolo_core.errors import InputError
 
 Model = TypeVar("Model", bound=BaseModel)
+_CLASSES = ["data", "classes"]
 
 
 def load_job(file: str | Path | None = None, overrides: Iterable[str] | None = None, **flags: Any) -> Job:
@@ -47,10 +48,13 @@ def parse_overrides(overrides: Iterable[str] | None) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for override in overrides or ():
         key, equals, text = (part.strip() for part in override.partition("="))
-        if not equals or not key or key.count(".") > 1:
+        parts = key.split(".", 2)
+        if not equals or not key or (len(parts) > 2 and parts[:2] != _CLASSES):
             raise InputError(f"--set {override}: write it as section.key=value, such as checkpoint.every_seconds=60.")
-        value: Any = parse_yaml(text.encode(), f"--set {key}") if text.startswith("[") else text
-        for part in reversed(key.split(".")):
+        # A pattern or a class's name may start with a bracket too.
+        is_yaml = text.startswith("{" if parts == _CLASSES else "[") and len(parts) < 3 and key != "data.group_by"
+        value: Any = parse_yaml(text.encode(), f"--set {key}") if is_yaml else text
+        for part in reversed(parts):
             value = {part: value}
         values = _merged(values, value)
     return values
@@ -103,7 +107,8 @@ def _merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
 
 def _without_unset(values: Mapping[str, Any]) -> dict[str, Any]:
     kept = {key: value for key, value in values.items() if not (isinstance(value, str) and value in YAML_NULLS)}
-    return {key: _without_unset(value) if isinstance(value, dict) else value for key, value in kept.items()}
+    sections = (key for key, value in kept.items() if isinstance(value, dict) and key != _CLASSES[-1])
+    return kept | {key: _without_unset(kept[key]) for key in sections}
 
 
 def _key(details: ErrorDetails) -> str:

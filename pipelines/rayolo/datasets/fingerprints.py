@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rayolo.datasets.split import Split
-from yolo_core.classes import class_positions
+from yolo_core.classes import renumber_labels
 
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
@@ -32,5 +32,5 @@ def label_fingerprints(split: Split) -> NDArray[np.uint64]:
 
 def labelled_images(split: Split, names: Sequence[str], all_names: Sequence[str]) -> list[tuple[bytes, int]]:
     """Each image's hash and its labels' fingerprint, which compare across datasets whose classes are in `all_names`."""
-    classes = class_positions(names, all_names)[split.classes]
+    classes = renumber_labels(split.classes, names, all_names)
     return list(zip(split.hashes.tolist(), label_fingerprints(replace(split, classes=classes)).tolist(), strict=True))

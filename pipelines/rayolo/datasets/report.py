@@ -15,6 +15,7 @@ from rayolo.datasets.split import Split
 from rayolo.runtime.progress import say
 from rayolo.runtime.storage.documents import DamagedDocument, Format, taking_apart
 from rayolo.runtime.storage.location import Location
+from yolo_core.classes import ANY_CLASS
 
 REPORT = "report.json"
 _FORMAT = Format("ingest-report", 1)
@@ -73,22 +74,24 @@ def read_report(snapshot_folder: Location) -> Report:
 
 def describe_split(split: Split, class_names: Sequence[str]) -> dict[str, Any]:
     total = len(class_names)
-    images = np.repeat(np.arange(len(split)), np.diff(split.box_offsets))
-    areas = (split.boxes[:, 2] - split.boxes[:, 0]) * (split.boxes[:, 3] - split.boxes[:, 1])
-    bands = np.digitize(areas, _AREA_BOUNDS)
-    pairs = np.sort(images * total + split.classes)
+    of_a_class = split.classes != ANY_CLASS
+    images = np.repeat(np.arange(len(split)), np.diff(split.box_offsets))[of_a_class]
+    classes, boxes = split.classes[of_a_class], split.boxes[of_a_class]
+    bands = np.digitize((boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1]), _AREA_BOUNDS)
+    pairs = np.sort(images * total + classes)
     counted = (
         pairs[np.diff(pairs, prepend=-1) > 0] % total,
-        split.classes,
-        split.classes[split.ignored],
-        *(split.classes[bands == band] for band in range(3)),
+        classes,
+        classes[split.ignored[of_a_class]],
+        *(classes[bands == band] for band in range(3)),
     )
-    counts = np.stack([np.bincount(classes, minlength=total) for classes in counted], axis=1)
+    counts = np.stack([np.bincount(each, minlength=total) for each in counted], axis=1)
     by_area = split.sizes[np.argsort(split.sizes.prod(axis=1))]
     sizes = by_area[[0, len(split) // 2, -1]].tolist()
     return {
         "images": len(split),
         "boxes": len(split.boxes),
+        "ignored_regions": len(split.boxes) - len(boxes),
         "image_sizes": dict(zip(("smallest", "median", "largest"), sizes, strict=True)),
         "classes": {
             name: dict(zip(_CLASS_COLUMNS, row, strict=True))
@@ -104,4 +107,6 @@ def _split_text(name: str, split: Mapping[str, Any]) -> str:
     width = max(len(label) for label, _ in rows)
     lines = [f"  {label:<{width}}" + "".join(f"{v:>9}" for v in row) for label, row in rows]
     title = f"{printable(name)}: {split['images']:,} images ({sizes}), {split['boxes']:,} boxes"
+    if regions := split.get("ignored_regions"):
+        title += f", of which {regions:,} are ignored for every class"
     return "\n".join([title, *lines])

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from rayolo.datasets.split import Split
+from yolo_core.classes import ANY_CLASS
 from yolo_core.drawing import contact_sheet, draw_boxes, encode_jpeg
 from yolo_core.images import decode_image
 
@@ -21,5 +22,6 @@ def draw_samples(split: Split, classes: Sequence[str]) -> bytes:
         size = [max(1, round(side * scale)) for side in chosen.sizes[index].tolist()]
         image = np.asarray(cv2.resize(decode_image(data, _SIDE), size), np.uint8)
         boxes = slice(*chosen.box_offsets[index : index + 2])
-        pictures.append(draw_boxes(image, chosen.boxes[boxes] * scale, chosen.classes[boxes], classes))
+        numbers = np.where(chosen.classes[boxes] == ANY_CLASS, len(classes), chosen.classes[boxes])
+        pictures.append(draw_boxes(image, chosen.boxes[boxes] * scale, numbers, [*classes, "ignored"]))
     return encode_jpeg(contact_sheet(pictures))

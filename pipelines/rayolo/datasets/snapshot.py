@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypedDict
 import numpy as np
 from pyarrow import ArrowInvalid
 
-from rayolo.datasets.holdout import divide, without_copies
+from rayolo.datasets.holdout.division import Holdout, divide, without_copies
 from rayolo.datasets.index import encode_index, read_index
 from rayolo.datasets.problems import Kind
 from rayolo.datasets.report import Report, read_report
@@ -24,12 +24,13 @@ from rayolo.runtime.progress import say
 from rayolo.runtime.storage.documents import DamagedDocument, Format, taking_apart
 from rayolo.runtime.storage.location import Location, StorageUnavailable
 from rayolo.runtime.storage.roots import home
+from yolo_core.classes import ANY_CLASS
 from yolo_core.errors import InputError, RunError
 
 if TYPE_CHECKING:
     from rayolo.config.data import DataSettings
 
-_FORMAT = Format("snapshot", 1)
+_FORMAT = Format("snapshot", 2)
 MANIFEST = "manifest.json"
 _ID_DIGITS = 20
 ID_PATTERN = f"[0-9a-f]{{{_ID_DIGITS}}}"
@@ -82,18 +83,25 @@ class Snapshot:
             train = next((name for name in self.splits if name == "trainval" or len(self.splits) == 1), train)
         return train, train if val == "val" and val not in self.splits else val
 
-    def training_splits(self, settings: DataSettings, tell: Callable[[str], None] = say) -> tuple[Split, Split]:
-        """The images to train on and those to validate on. They never share one, and `tell` hears what that took."""
-        holdout = divide(self.split_names(settings), self.split, settings.val_share, tell)
+    def training_splits(
+        self, settings: DataSettings, tell: Callable[[str], None] = say, parent: Holdout | None = None
+    ) -> Holdout:
+        """The images to train on and those to validate on. They never share one, and `tell` hears what that took.
+
+        Where rayolo holds images out, those of `parent`, the starting weights' data, keep their sides.
+        """
+        holdout = divide(self.split_names(settings), self.split, settings, self.folder, parent, tell)
         for name, split in zip(("training", "validation"), holdout, strict=True):
             if split.ignored.all():
                 raise InputError(
-                    f"The {len(split)} {name} images have no boxes. Label more images, or choose "
-                    f"other splits with data.train and data.val (of {', '.join(self.splits)})."
+                    f"The {len(split)} {name} images have no boxes. Label more images, choose other splits with "
+                    f"data.train and data.val (of {', '.join(self.splits)}), or set data.group_by."
                 )
         return holdout
 
-    def evaluation_split(self, name: str | None = None, settings: DataSettings | None = None) -> Split:
+    def evaluation_split(
+        self, name: str | None = None, settings: DataSettings | None = None, parent: Holdout | None = None
+    ) -> Split:
         """The split `name`; by default the one that training validates on, or the only one."""
         from rayolo.config.data import DataSettings  # Readers of images do without pydantic.
 
@@ -103,7 +111,7 @@ class Snapshot:
             return self.split(next(iter(self.splits)))
         train_name = self.split_names(settings)[0]
         if train_name in self.splits and name in (None, usual_split_name(settings.val)):
-            return divide(self.split_names(settings), self.split, settings.val_share, say)[1]
+            return divide(self.split_names(settings), self.split, settings, self.folder, parent, say)[1]
         if train_name in self.splits and name == "test" != train_name:
             return without_copies(self.split(name), self.split(train_name), say)
         return self.split(name or settings.val)
@@ -154,7 +162,7 @@ def open_snapshot(snapshot_id: str, root: Location | None = None) -> Snapshot:
 
 def content_id(classes: Sequence[str], splits: Mapping[str, Split]) -> str:
     """A hash of images, labels and splits, but not of file names or of where anything is stored."""
-    outline = [_FORMAT.version, list(classes), sorted((name, len(s)) for name, s in splits.items())]
+    outline = [1, list(classes), sorted((name, len(s)) for name, s in splits.items())]
     digest = hashlib.sha256(json.dumps(outline).encode())
     for name in sorted(splits):
         split = splits[name]
@@ -195,5 +203,7 @@ def write_snapshot(root: Location, classes: Sequence[str], splits: Mapping[str, 
         index = encode_index(split)
         manifest["indexes"][name] = f"index-{hashlib.sha256(index).hexdigest()[:16]}.parquet"
         (folder / manifest["indexes"][name]).write(index)
-    (folder / MANIFEST).write_if(_FORMAT.encode(manifest), replaced)
+    # Version 2 only adds regions that are ignored for every class, so without them older workers can read it.
+    needed = _FORMAT if any(ANY_CLASS in split.classes for split in splits.values()) else _FORMAT._replace(version=1)
+    (folder / MANIFEST).write_if(needed.encode(manifest), replaced)
     return open_snapshot(snapshot_id, root)

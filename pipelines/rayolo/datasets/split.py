@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from binascii import unhexlify
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -42,7 +44,7 @@ class Split:
     path_bytes: NDArray[np.uint8]
     box_offsets: NDArray[np.int64]  # (n + 1,)
     boxes: NDArray[np.float32]  # (m, 4) x1, y1, x2, y2 in pixels of the upright original
-    classes: NDArray[np.int32]  # (m,)
+    classes: NDArray[np.int32]  # (m,) an ignored region may have ANY_CLASS
     ignored: NDArray[np.bool_]  # (m,) crowd or difficult: neither an object nor background
 
     @classmethod
@@ -74,6 +76,11 @@ class Split:
         in_shard = self.rows // GROUP_ROWS
         return self.shards.astype(np.int64) * (int(in_shard.max(initial=0)) + 1) + in_shard
 
+    @property
+    def hash_numbers(self) -> NDArray[np.uint64]:
+        """(n, 2) the two halves of each hash."""
+        return np.frombuffer(unhexlify(self.hashes.tobytes()), ">u8").reshape(-1, 2).astype(np.uint64)
+
     def box_counts(self, names: Sequence[str]) -> dict[str, int]:
         """How many boxes each of the snapshot's classes has here, ignored regions aside."""
         counts = np.bincount(self.classes[~self.ignored], minlength=len(names))
@@ -87,6 +94,17 @@ class Split:
         """Where the image was, relative to its source, when the snapshot was made."""
         start, stop = self.path_offsets[index : index + 2]
         return self.path_bytes[start:stop].tobytes().decode()
+
+    def paths(self) -> list[str]:
+        text = self.path_bytes.tobytes()
+        return [text[start:stop].decode() for start, stop in pairwise(self.path_offsets.tolist())]
+
+    def where(self, kept: Mask) -> Split:
+        return self if kept.all() else self.take(np.flatnonzero(kept))
+
+    def with_boxes(self, kept: Mask) -> Split:
+        columns = {name: getattr(self, name)[kept] for name in BOX_COLUMNS}
+        return replace(self, box_offsets=offsets_of(kept)[self.box_offsets], **columns)
 
     def take(self, indices: Indices) -> Split:
         """These images, in this order."""

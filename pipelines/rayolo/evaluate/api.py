@@ -2,21 +2,23 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from rayolo.config.data import DataSettings
-from rayolo.datasets.split import Split
+from rayolo.datasets.class_changes import class_changes, renamed
+from rayolo.datasets.split import Split, is_among
 from rayolo.datasets.split_names import usual_split_name
 from rayolo.evaluate.caveats import caveats
-from rayolo.ingest.api import ingest
+from rayolo.ingest.api import ingest_mapped
 from rayolo.registry.lineage import (
     data_settings,
     images_trained_on,
+    known_data,
     origin_of,
     seen_by_any,
-    training_boxes,
 )
 from rayolo.registry.references import resolve_model
 from rayolo.registry.tags import Tag
@@ -64,26 +66,35 @@ def evaluate(
         split: The split to score. By default, the validation split, or all of a source that has only one.
         square: Pad every image to a square, not to the smallest rectangle that the model takes.
         preset: The architecture of weights that do not say it, such as "yolov4-tiny".
-        data: How to read the source and split it, as in a job's `data`.
+        data: How to read the source and split it, as in a job's `data`. Unless it sets `classes`, those that the
+            model was trained with apply.
         include_trained: Also score the images that the model or a parent was trained on. Otherwise they are left
             out, unless `split` is `train`.
     """
     resolved = resolve_model(model)
-    data = data or DataSettings()
-    snapshot = ingest(source, data)
+    tags, data = origin_of(resolved), data or DataSettings()
+    own, earlier = data_settings(tags), known_data(tags) if tags else None
+    inherited = {} if "classes" in data.model_fields_set else own.classes
+    snapshot = ingest_mapped(source, data, inherited)
     network = load_network(resolved.data, resolved.name, preset)
     detector = Detector(network, image_size=image_size, square=square, fast=True)
+    changes = partial(class_changes, before=own.classes, now=inherited | data.classes, current=snapshot.classes)
+    names = renamed(detector.classes, changes(detector.classes))
 
-    tags = origin_of(resolved)
     if tags.get(Tag.SNAPSHOT) == snapshot.id:
         # `val` is no fair default for a model that was trained on `trainval` and validated on `test`.
-        data = data_settings(tags).model_copy(update=data.model_dump(exclude_unset=True))
-    offered = snapshot.evaluation_split(split, data)
+        data = own.model_copy(update=data.model_dump(exclude_unset=True))
+    offered = snapshot.evaluation_split(split, data, earlier.holdout if earlier else None)
     include_trained = include_trained or usual_split_name(split or "") == "train"
     images, notes = _images_to_score(offered, resolved.name, tags, include_trained)
+    if earlier and earlier.snapshot == snapshot.id and len(snapshot.splits) == 1 and not include_trained:
+        held_out = is_among(images.hashes, earlier.val.hashes)
+        if gap := np.count_nonzero(~held_out):
+            notes.append(f"So were {gap:,} more, which lie next to its training images in a clip.")
+        images = images.where(held_out)
 
     labelled = images.labelled_classes(snapshot.classes)
-    unknown = [name for name in labelled if name not in detector.classes]
+    unknown = [name for name in labelled if name not in names]
     if not labelled:
         raise InputError(f"The {len(images)} images to score have no boxes. Choose another split with --split.")
     if unknown == labelled:
@@ -91,7 +102,8 @@ def evaluate(
             f"{resolved.name} has none of the dataset's classes, which are matched by name. "
             f"It has {listed([*map(repr, detector.classes)], 8)}; the dataset has {listed([*map(repr, labelled)], 8)}."
         )
-    found = renumber_detections(detect_split(detector, images, "Evaluating"), detector.classes, snapshot.classes)
+    found = renumber_detections(detect_split(detector, images, "Evaluating"), names, snapshot.classes)
+    taught = earlier.under(changes(earlier.classes)).box_counts() if earlier else None
     return Evaluation(
         **vars(coco_metrics(truths(images), found, snapshot.classes)),
         model=resolved.name,
@@ -100,7 +112,7 @@ def evaluate(
         image_size=detector.image_size,
         unknown_classes=unknown,
         left_out=len(offered) - len(images),
-        notes=notes + caveats(images.box_counts(snapshot.classes), training_boxes(tags)),
+        notes=notes + caveats(images.box_counts(snapshot.classes), taught),
     )
 
 
@@ -120,4 +132,4 @@ def _images_to_score(images: Split, model: str, tags: Mapping[str, str], include
             f"{model} or a parent was trained on all {len(images):,} of these images, so its score would flatter it. "
             "Choose other images, or give --include-trained."
         )
-    return images.take(np.flatnonzero(~seen)), [f"{share} were left out: the model or a parent was trained on them."]
+    return images.where(~seen), [f"{share} were left out: the model or a parent was trained on them."]

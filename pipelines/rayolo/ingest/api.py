@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from rayolo.config.class_map import ClassMap
 from rayolo.config.data import DataSettings
 from rayolo.datasets.exclusion import ingesting
 from rayolo.datasets.report import REPORT, Report, describe_split
@@ -45,12 +46,35 @@ def ingest(
         hold_unlabelled: Leave out an image until its label file arrives, instead of taking it for background.
         known: An earlier snapshot, whose background images `hold_unlabelled` keeps.
     """
-    settings, root = settings or DataSettings(), home()
+    return ingest_mapped(sources, settings or DataSettings(), {}, hold_unlabelled, known)
+
+
+def ingest_mapped(
+    sources: str | Path | Sequence[str | Path],
+    settings: DataSettings,
+    inherited: dict[str, str],
+    hold_unlabelled: bool = False,
+    known: Snapshot | None = None,
+) -> Snapshot:
+    """As `ingest`, with a model's class map too, which may name classes that these sources lack."""
+    root, typed, settings = (
+        home(),
+        settings.classes,
+        settings.model_copy(update={"classes": inherited | settings.classes}),
+    )
     locations = list(dict.fromkeys(map(locate, [sources] if isinstance(sources, str | Path) else sources)))
     if not locations:
         raise InputError("No source was given. Name a dataset's folder, file or s3:// URL.")
     reading = settings.model_dump(exclude={"train", "val", "val_share", "val_max", "group_by"})
-    request = [RULES_VERSION, _MEMO_FORMAT, list(map(str, locations)), reading, hold_unlabelled, known and known.id]
+    request = [
+        RULES_VERSION,
+        _MEMO_FORMAT,
+        list(map(str, locations)),
+        reading,
+        typed,
+        hold_unlabelled,
+        known and known.id,
+    ]
     memo = root / f"catalogs/memos/{hashlib.sha256(json.dumps(request).encode()).hexdigest()[:20]}.json"
     # Storage that fails from the start may have a wrong address, and a disk does not mend itself.
     patient, retries = False, 0
@@ -61,7 +85,7 @@ def ingest(
                 patient = not all(place.is_local for place in (root, *locations))
                 snapshot = _if_unchanged(memo, trees, root)
                 if snapshot is None:
-                    snapshot = _build(trees, settings, _backgrounds(known) if hold_unlabelled else None, root)
+                    snapshot = _build(trees, settings, typed, _backgrounds(known) if hold_unlabelled else None, root)
                     _remember(memo, trees, snapshot)
                 # Written every time: its age tells garbage collection that the snapshot is in use.
                 (snapshot.folder / REPORT).write(snapshot.report.encode())
@@ -85,11 +109,13 @@ def _backgrounds(snapshot: Snapshot | None) -> Hashes:
     return np.concatenate([np.empty(0, "S32"), *(split.hashes[np.diff(split.box_offsets) == 0] for split in splits)])
 
 
-def _build(trees: Sequence[Tree], settings: DataSettings, backgrounds: Hashes | None, root: Location) -> Snapshot:
+def _build(
+    trees: Sequence[Tree], settings: DataSettings, typed: ClassMap, backgrounds: Hashes | None, root: Location
+) -> Snapshot:
     prefixes = {tree: f"{tree.root}/" if len(trees) > 1 else "" for tree in trees}
     with Workers(all_in_s3=not root.is_local and not any(tree.root.is_local for tree in trees)) as workers:
         read = [read_source(tree, settings, backgrounds is not None, root, workers) for tree in trees]
-        check_mapped_names(settings.classes, dict.fromkeys(name for each in read for name in each.written_names))
+        check_mapped_names(typed, dict.fromkeys(name for each in read for name in each.written_names))
         checked = [check_source(each, settings, backgrounds, root, workers, prefixes[each.tree]) for each in read]
         del read
     classes, splits, problems = merge_sources(checked)

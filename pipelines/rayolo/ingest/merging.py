@@ -1,5 +1,6 @@
 """Joins checked sources into the splits of one snapshot, and finds the images that occur more than once."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -7,14 +8,17 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from rayolo.datasets.fingerprints import label_fingerprints
+from rayolo.datasets.fingerprints import box_fingerprints, label_fingerprints
+from rayolo.datasets.holdout.relations import find_relations
 from rayolo.datasets.problems import Kind, Problem
 from rayolo.datasets.split import BOX_COLUMNS, IMAGE_COLUMNS, Split, is_among, is_copy, offsets_of
 from rayolo.datasets.split_names import USUAL_SPLITS
 from rayolo.ingest.source import CheckedSource
-from yolo_core.classes import class_positions
+from yolo_core.classes import ANY_CLASS, renumber_labels
 
 Rows = NDArray[np.int64]
+
+_CHANCE_LEAKS = 0.02  # As a share of a split. An unbroken stretch of frames has a neighbour at each end.
 
 
 def merge_sources(sources: Sequence[CheckedSource]) -> tuple[list[str], dict[str, Split], list[Problem]]:
@@ -26,7 +30,7 @@ def merge_sources(sources: Sequence[CheckedSource]) -> tuple[list[str], dict[str
         for name, rows in source.splits.items():
             if len(rows):
                 pieces[name].append(rows + start)
-    images = _concatenate(sources, classes)
+    images = _with_regions_once(_concatenate(sources, classes), len(classes))
     labels = label_fingerprints(images)
     members = {}
     for name in sorted(pieces, key=lambda name: ((*USUAL_SPLITS, name).index(name), name)):
@@ -48,8 +52,23 @@ def _concatenate(sources: Sequence[CheckedSource], classes: Sequence[str]) -> Sp
     for name in ("path_offsets", "box_offsets"):
         columns[name] = offsets_of(np.concatenate([np.diff(getattr(part, name)) for part in parts]))
     columns["shards"] += np.repeat(offsets_of([len(part.shard_names) for part in parts])[:-1], list(map(len, parts)))
-    columns["classes"] = np.concatenate([class_positions(s.class_names, classes)[s.images.classes] for s in sources])
+    columns["classes"] = np.concatenate([renumber_labels(s.images.classes, s.class_names, classes) for s in sources])
     return Split(parts[0].root, **columns)
+
+
+def _with_regions_once(images: Split, classes: int) -> Split:
+    """One spelling of a region that is ignored for every class, which COCO has to give once for each."""
+    if classes == 1:
+        return replace(images, classes=np.zeros_like(images.classes))
+    regions = np.flatnonzero(images.ignored)
+    places = box_fingerprints(images.boxes[regions], np.searchsorted(images.box_offsets, regions, side="right"))
+    _, firsts, place, counts = np.unique(places, return_index=True, return_inverse=True, return_counts=True)
+    if not (general := counts >= classes).any():
+        return images
+    kept, numbers = np.ones(len(images.boxes), np.bool_), images.classes.copy()
+    kept[regions[general[place]]] = False
+    kept[regions[firsts[general]]], numbers[regions[firsts[general]]] = True, ANY_CLASS
+    return replace(images, classes=numbers).with_boxes(kept)
 
 
 def _with_used_shards(images: Split, rows: Rows) -> Split:
@@ -100,4 +119,20 @@ def _repeats_across(images: Split, members: Mapping[str, Rows]) -> list[Problem]
                 twins = ordered[np.searchsorted(keys[ordered], keys[found])]
                 pairs = zip(found, twins, strict=True)
                 problems += [Problem(kind, images.path(a), None, text.format(images.path(b))) for a, b in pairs]
+        if 2 * same.sum() <= len(rows):  # Otherwise rayolo divides the images itself.
+            problems += _leak(images, name, rows[~same & ~alike], trained)
     return problems
+
+
+def _leak(images: Split, name: str, scored: Rows, trained: Rows) -> list[Problem]:
+    both = images.take(np.concatenate([scored, trained]))
+    held_out = np.arange(len(both)) < len(scored)
+    leaking = np.flatnonzero(find_relations(both, math.inf).leaks(held_out, ~held_out))
+    if len(leaking) <= _CHANCE_LEAKS * len(scored):
+        return []
+    message = (
+        f"{len(leaking):,} of the {len(scored):,} images in {name} ({len(leaking) / len(scored):.0%}), such as this "
+        "one, have the next or previous frame, another version or a near copy in training, so their AP is too high"
+    )
+    advice = ". With --set data.val=train, rayolo holds out whole clips of train instead" if name == "val" else ""
+    return [Problem(Kind.RELATED_IMAGES, both.path(leaking[0]), None, message + advice, name)]

@@ -2,26 +2,31 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
+from rayolo.datasets.class_changes import class_changes, renamed
 from rayolo.datasets.split import Seen, Split
-from rayolo.registry.lineage import TrainingData, seen_by_any, training_data
+from rayolo.registry.lineage import TrainingData, data_settings, seen_by_any, training_data
 from rayolo.registry.references import Version, version_weights
 from rayolo.registry.verdicts import ClassComparison, Comparison
 from rayolo.stream.validation import detect_split, max_detections_for, truths
-from yolo_core.classes import renumber_detections, renumber_truths
+from yolo_core.classes import renumber_detections
 from yolo_core.detections import Detections
 from yolo_core.detector import Detector
-from yolo_core.metrics import Matching
+from yolo_core.metrics import Matching, renumber_truths
 from yolo_core.weights.files import load_network
 
 
 class ComparedVersion:
     """A version with its data. It looks at an image once, however many snapshots label it."""
 
-    def __init__(self, version: Version) -> None:
+    def __init__(self, version: Version, later: "ComparedVersion | None" = None) -> None:
+        """Its classes and its labels take the names that they have under the `data.classes` of `later`."""
         self.version = version
         self.data = training_data(version.tags)
+        self.changes: dict[str, str] = {}
+        if later:
+            before, now = (data_settings(each.tags).classes for each in (version, later.version))
+            self.changes = class_changes(self.data.classes, before, now, later.data.classes)
+            self.data = self.data.under(self.changes)
         self.classes = self.data.train.labelled_classes(self.data.classes)
         self._detector: Detector | None = None
         self._found: dict[int, dict[bytes, Detections]] = {}
@@ -35,7 +40,8 @@ class ComparedVersion:
         unseen = images.take([index for index, image in enumerate(hashes) if image not in known])
         detections = detect_split(self._detector, unseen, f"Scoring {self.version.uri}", limit)
         known.update(zip(unseen.hashes.tolist(), detections, strict=True))
-        found = renumber_detections([known[image] for image in hashes], self._detector.classes, scored)
+        own_names = renamed(self._detector.classes, self.changes)
+        found = renumber_detections([known[image] for image in hashes], own_names, scored)
         return Matching(renumber_truths(truths(images), names, scored), found, scored)
 
 
@@ -47,7 +53,7 @@ def compare(
     resamples: int,
 ) -> Comparison | None:
     """Both on the validation images of `data` that are new to both; None if those show no shared class."""
-    images = data.val.take(np.flatnonzero(~seen_by_any(trained_on, data.val)))
+    images = data.val.where(~seen_by_any(trained_on, data.val))
     labelled = [name for name in images.labelled_classes(data.classes) if name in challenger.classes]
     shared = [name for name in labelled if name in champion.classes]
     if not shared:

@@ -37,7 +37,7 @@ def _own_ap(challenger: ComparedVersion) -> float:
     if Tag.AP in challenger.version.tags:
         return float(challenger.version.tags[Tag.AP])
     data = challenger.data
-    images = data.val.take(np.flatnonzero(~seen_by_any(images_trained_on(challenger.version.tags), data.val)))
+    images = data.val.where(~seen_by_any(images_trained_on(challenger.version.tags), data.val))
     return challenger.match(images, data.classes, data.classes).scores().ap
 
 
@@ -45,7 +45,7 @@ def _against_champion(challenger: ComparedVersion, version: Version, settings: G
     if Tag.SNAPSHOT not in version.tags:
         return Verdict(False, f"The champion, {version.uri}, was not trained by rayolo. {BY_HAND}")
     try:
-        champion = ComparedVersion(version)
+        champion = ComparedVersion(version, challenger)
     except InputError as error:
         # No verdict is recorded, so the same command finishes the job once the snapshot is in reach.
         raise InputError(
@@ -64,4 +64,4 @@ def _against_champion(challenger: ComparedVersion, version: Version, settings: G
         reason = f"{whose} validation images, less those that either was trained on, show no class that both know."
         return Verdict(False, f"{reason} {BY_HAND}", current=current, earlier=earlier)
     lost = [name for name in champion.classes if name not in challenger.classes]
-    return Verdict(*decide(current, earlier, lost, settings), current=current, earlier=earlier)
+    return Verdict(*decide(current, earlier, lost, settings, list(champion.changes)), current=current, earlier=earlier)

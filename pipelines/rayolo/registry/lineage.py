@@ -2,14 +2,19 @@
 
 import functools
 import hashlib
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import count, takewhile
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rayolo.config.class_map import ClassMap
 from rayolo.config.data import DataSettings
+from rayolo.datasets.class_changes import relabelled
+from rayolo.datasets.holdout.division import Holdout
 from rayolo.datasets.snapshot import open_snapshot
 from rayolo.datasets.split import Seen, Split
 from rayolo.registry.references import (
@@ -24,7 +29,7 @@ from rayolo.registry.references import (
 from rayolo.registry.tags import Tag
 from rayolo.registry.tracking.relocation import folder_in_home
 from rayolo.registry.tracking.store import client
-from rayolo.runs.folder import RunFolder
+from rayolo.runs.folder import UNGROUPED, RunFolder
 from rayolo.runs.spec import read_images, read_spec
 from rayolo.runtime.progress import say
 from rayolo.runtime.storage.location import Location
@@ -32,7 +37,14 @@ from rayolo.runtime.storage.roots import locate
 from rayolo.runtime.tracking_errors import describe_failure
 from yolo_core.errors import InputError, RunError
 
-_DATA_TAGS = {"train": Tag.TRAIN_SPLIT, "val": Tag.VAL_SPLIT, "val_share": Tag.VAL_SHARE}
+_DATA_TAGS = {
+    "train": Tag.TRAIN_SPLIT,
+    "val": Tag.VAL_SPLIT,
+    "val_share": Tag.VAL_SHARE,
+    "val_max": Tag.VAL_MAX,
+    "group_by": Tag.GROUP_BY,
+}
+_LONGEST_TAG = 5000
 
 
 @dataclass(frozen=True)
@@ -44,10 +56,32 @@ class TrainingData:
     train: Split
     val: Split
 
+    @property
+    def holdout(self) -> Holdout:
+        return self.train, self.val
+
+    def box_counts(self) -> dict[str, int]:
+        """How many boxes of each class were trained on."""
+        return self.train.box_counts(self.classes)
+
+    def under(self, changes: ClassMap) -> "TrainingData":
+        """With its classes renamed, merged, dropped or ignored."""
+        (classes, train), (_, val) = (relabelled(side, self.classes, changes) for side in self.holdout)
+        return TrainingData(self.snapshot, tuple(classes), train, val)
+
+
+def data_tags(settings: DataSettings) -> dict[str, str]:
+    text = json.dumps(settings.classes) if settings.classes else ""
+    starts = enumerate(range(0, len(text), _LONGEST_TAG))
+    pieces = {f"{Tag.CLASS_MAP}{number}": text[start : start + _LONGEST_TAG] for number, start in starts}
+    return {tag: str(getattr(settings, key)) for key, tag in _DATA_TAGS.items()} | pieces
+
 
 def data_settings(tags: Mapping[str, str]) -> DataSettings:
-    """How the run divided its snapshot."""
-    return DataSettings.model_validate({key: tags[tag] for key, tag in _DATA_TAGS.items() if tag in tags})
+    """How the run named its classes and divided its snapshot. The reverse of `data_tags`."""
+    text = "".join(takewhile(bool, (tags.get(f"{Tag.CLASS_MAP}{number}", "") for number in count())))
+    division = {key: tags[tag] for key, tag in _DATA_TAGS.items() if tag in tags}
+    return DataSettings.model_validate(UNGROUPED | division | {"classes": json.loads(text or "{}")})
 
 
 def training_data(tags: Mapping[str, str]) -> TrainingData:
@@ -60,13 +94,12 @@ def training_data(tags: Mapping[str, str]) -> TrainingData:
     return TrainingData(snapshot.id, snapshot.classes, *splits)
 
 
-def training_boxes(tags: Mapping[str, str]) -> dict[str, int] | None:
-    """How many boxes of each class a run was trained on, if its snapshot is here."""
+def known_data(tags: Mapping[str, str]) -> TrainingData | None:
+    """A run's data, if its snapshot is here."""
     try:
-        data = training_data(tags)
+        return training_data(tags)
     except InputError:
         return None
-    return data.train.box_counts(data.classes)
 
 
 def origin_of(model: ResolvedModel) -> Mapping[str, str]:
@@ -106,7 +139,7 @@ def images_trained_on(*models: Mapping[str, str]) -> list[Seen]:
     while pending:
         tags = pending.pop()
         with _if_still_known():
-            division = tags.get(Tag.TOKEN) or (tags.get(Tag.SNAPSHOT), data_settings(tags))
+            division = tags.get(Tag.TOKEN) or (tags.get(Tag.SNAPSHOT), data_settings(tags).model_dump_json())
             if Tag.SNAPSHOT in tags and division not in divisions:
                 divisions.add(division)
                 seen.append(Seen.of(training_data(tags).train))

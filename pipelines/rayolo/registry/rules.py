@@ -11,9 +11,16 @@ BY_HAND = "If that is intended, use `rayolo models promote`."
 
 
 def decide(
-    current: Comparison, earlier: Comparison | None, lost: Sequence[str], settings: GateSettings
+    current: Comparison,
+    earlier: Comparison | None,
+    lost: Sequence[str],
+    settings: GateSettings,
+    changed: Sequence[str] = (),
 ) -> tuple[bool, str]:
-    """Whether to promote, and why. `lost` is the classes that only the champion was trained on."""
+    """Whether to promote, and why.
+
+    `lost` is the classes that only the champion was trained on, and `changed` those that `data.classes` now changes.
+    """
     if lost:
         return False, f"It was not trained on {listed(lost)}, which the champion was. {BY_HAND}"
     if fallen := fallen_classes(current.classes, settings):
@@ -26,9 +33,10 @@ def decide(
     if current.gain >= settings.margin:
         return True, f"AP on the shared classes rose {_change(current)}."
     learned = [row.name for row in current.classes if row.champion_ap is None and row.challenger_ap >= settings.min_ap]
-    if learned and current.gain >= -settings.tolerance:
-        return True, f"It learned {listed(learned)}, and AP on the shared classes held, going {_change(current)}."
-    needed = f"fall by at most {settings.tolerance}" if learned else f"rise by {settings.margin}"
+    merit = f"learned {listed(learned)}" if learned else changed and f"follows data.classes for {listed(changed)}"
+    if merit and current.gain >= -settings.tolerance:
+        return True, f"It {merit}, and AP on the shared classes held, going {_change(current)}."
+    needed = f"fall by at most {settings.tolerance}" if merit else f"rise by {settings.margin}"
     return False, f"AP on the shared classes went {_change(current)}, but must {needed}."
 
 

@@ -13,6 +13,9 @@ class Tag:
     TRAIN_SPLIT = "rayolo.train_split"
     VAL_SPLIT = "rayolo.val_split"
     VAL_SHARE = "rayolo.val_share"
+    VAL_MAX = "rayolo.val_max"
+    GROUP_BY = "rayolo.group_by"
+    CLASS_MAP = "rayolo.class_map."  # Followed by the number of a piece of its JSON, since a tag's length is limited.
     PARENT = "rayolo.parent"
     PARENT_RUN = "rayolo.parent_run"
 

@@ -113,7 +113,7 @@ def _train(job: Job, attempt: Attempt) -> TrainResult:
     # The architecture is the champion's, whatever the job first asked for.
     changes = {"weights": attempt.parent, "model": None, "epochs": epochs}
     earlier = training_data(parent.version.tags)
-    labelled = snapshot.training_splits(job.data, lambda _: None)[0].labelled_classes(snapshot.classes)
+    labelled = snapshot.training_splits(job.data, lambda _: None, earlier.holdout)[0].labelled_classes(snapshot.classes)
     # A new class has to be learned from nothing, which takes the usual rate.
     known = set(labelled) <= set(earlier.train.labelled_classes(earlier.classes))
     optimiser = replace(job.optimiser, rate=job.retrain.rate) if known else job.optimiser

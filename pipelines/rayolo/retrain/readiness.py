@@ -36,7 +36,7 @@ def reason_to_stop(job: Job, snapshot: Snapshot, last: Attempt | None, champion:
             reason = f"{changes:,} images have changed since {since}; retrain.min_changes is {job.retrain.min_changes}."
             return Outcome("waiting", reason + held, snapshot.id)
     if champion:
-        train, _ = snapshot.training_splits(job.data, lambda _: None)
+        train, _ = snapshot.training_splits(job.data, lambda _: None, theirs.holdout)
         nothing_removed = np.isin(theirs.train.hashes, train.hashes).all()
         if nothing_removed and unchanged_images(train, snapshot.classes, theirs.train, theirs.classes).all():
             return idle(f"Only images that are not trained on have changed since {champion.uri} was trained.")

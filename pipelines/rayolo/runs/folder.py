@@ -17,11 +17,13 @@ Row = dict[str, float]
 
 _FORMATS = {each.kind: each for each in (Format("run", 1), Format("spec", 1), Format("result", 2))}
 
+UNGROUPED = {"group_by": "none", "val_max": 0}
+"""How a run held images out if its records do not have these keys."""
 SCORES_FILE, SCORES_FORMAT = "scores.json", Format("scores", 2)
 _SHAPING_KEYS: dict[str, Any] = {
     **dict.fromkeys(("image_size", "epochs", "batch_size", "seed"), True),
     **dict.fromkeys(("head", "augment", "loss", "optimiser", "validation"), True),
-    "data": {"train", "val", "val_share"},
+    "data": {"train", "val", "val_share", "val_max", "group_by"},
 }
 
 
@@ -47,7 +49,8 @@ class RunFolder:
     def as_begun(self, job: Job) -> Job:
         """`job` with the defaults that it had when this run began, if it has."""
         with taking_apart(self.location / "run.json"):
-            begun = Job.model_validate(run["job"]) if (run := self.read("run")) else job
+            typed = run["job"] if (run := self.read("run")) else None
+            begun = Job.model_validate(typed | {"data": UNGROUPED | typed["data"]}) if typed else job
         return job.model_copy(update={key: getattr(begun, key) for key in _SHAPING_KEYS})
 
     @property

@@ -54,7 +54,7 @@ class RunInputs:
     def splits(self, snapshot: Snapshot, images: RunImages) -> tuple[Split, Split]:
         """The training and the validation images. A split's order is the same however its snapshot is stored."""
         train, val = map(cache(snapshot.split), (self.train_split, self.val_split))
-        return _only(train, images.train), _only(val, images.val)
+        return train.where(is_among(train.hashes, images.train)), val.where(is_among(val.hashes, images.val))
 
 
 @dataclass(frozen=True)
@@ -86,11 +86,6 @@ class RunSpec(RunInputs):
         """For MLflow, where `model` is the preset, as it is in a job."""
         head = {name: value for name, value in asdict(self.model.head).items() if len(str(value)) <= _LONGEST_PARAMETER}
         return asdict(self) | {"model": self.model.preset, "image_size": self.model.image_size, "head": head}
-
-
-def _only(split: Split, hashes: Hashes) -> Split:
-    kept = is_among(split.hashes, hashes)
-    return split if kept.all() else split.take(np.flatnonzero(kept))
 
 
 def write_spec(folder: RunFolder, spec: RunSpec, images: RunImages) -> None:

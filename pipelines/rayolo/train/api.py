@@ -12,7 +12,7 @@ from rayolo.config.job import Job
 from rayolo.datasets.snapshot import Snapshot
 from rayolo.evaluate.caveats import caveats
 from rayolo.ingest.api import ingest
-from rayolo.registry.lineage import origin_of
+from rayolo.registry.lineage import data_tags, origin_of
 from rayolo.registry.references import ResolvedModel, resolve_model
 from rayolo.registry.rules import fallen_classes
 from rayolo.registry.tags import Tag
@@ -93,7 +93,9 @@ def train(
         tags = _tags(setup, snapshot, start, _begin(folder, job, snapshot))
         tags |= {Tag.PARENT_RUN: origin[Tag.RUN]} if Tag.RUN in origin else {}
         with _tracked(Tracker(folder, job.name, tags, training=result is None)) as tracker:
-            tracker.log_params(setup.job.model_dump(mode="json") | {"snapshot": snapshot.id})
+            typed = setup.job.model_dump(mode="json")
+            typed["data"]["classes"] = str(job.data.classes or "") or None  # MLflow would refuse most names as keys.
+            tracker.log_params(typed | {"snapshot": snapshot.id})
             tracker.log_files("dataset", lambda: {**snapshot.report_files(), "mosaic.jpg": mosaic_picture(setup)})
             if result is None:
                 say("\n".join([*notes, "Starting Ray and the workers."]))  # While the data can still be mended.
@@ -144,16 +146,14 @@ def _begin(folder: RunFolder, job: Job, snapshot: Snapshot) -> str:
 
 
 def _tags(setup: Setup, snapshot: Snapshot, start: ResolvedModel | None, token: str) -> dict[str, str]:
-    data, folder = setup.job.data, setup.folder
+    folder = setup.folder
     tags = {
         Tag.TOKEN: token,
         Tag.FOLDER: str(folder.location),
         Tag.WEIGHTS: str(folder.best_weights),
         Tag.SNAPSHOT: snapshot.id,
         Tag.CODE: code_version(),
-        Tag.TRAIN_SPLIT: data.train,
-        Tag.VAL_SPLIT: data.val,
-        Tag.VAL_SHARE: str(data.val_share),
+        **data_tags(setup.job.data),
     }
     return tags | ({Tag.PARENT: start.name.removeprefix("run ")} if start else {})
 

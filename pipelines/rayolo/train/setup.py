@@ -1,17 +1,20 @@
 """From a job and a snapshot to the workers' setup. Whatever is wrong with them is said here, before Ray starts."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from statistics import mean
 
 import numpy as np
 
+from rayolo.config.class_map import ClassMap
 from rayolo.config.job import DEFAULT_MODEL, Job
+from rayolo.datasets.class_changes import class_changes, renamed
 from rayolo.datasets.diff import unchanged_images
 from rayolo.datasets.snapshot import Snapshot
 from rayolo.datasets.split import Mask, Split
-from rayolo.registry.lineage import images_trained_on, seen_by_any, training_boxes, training_data
+from rayolo.registry.lineage import data_settings, images_trained_on, known_data, seen_by_any, training_data
 from rayolo.registry.references import ResolvedModel
 from rayolo.runs.folder import RunFolder
 from rayolo.runs.spec import RunImages, RunInputs, RunSpec, read_images, read_spec
@@ -44,12 +47,13 @@ def set_up(
 ) -> Setup:
     """`origin` is the tags of the run that trained `parent`, if that is known."""
     job, origin, spec = folder.as_begun(job), origin or {}, read_spec(folder)
+    earlier = known_data(origin) if origin else None
     inputs: RunInputs
     if spec:
         inputs, images = spec, read_images(folder)
         train, val = spec.splits(snapshot, images)
     else:
-        train, val = snapshot.training_splits(job.data)
+        train, val = snapshot.training_splits(job.data, parent=earlier.holdout if earlier else None)
         val = _new_to(parent.name, origin, val) if parent else val
         old = _unchanged_since(origin, train, snapshot.classes) if replay else np.zeros(len(train), bool)
         checksum = hashlib.sha256(parent.data).hexdigest() if parent else "scratch"
@@ -61,18 +65,27 @@ def set_up(
         fresh = default_config(job.model or DEFAULT_MODEL, snapshot.classes, job.image_size)
         config = spec.model if spec else _fitted(replace(fresh, max_detections=limit), job, train, trained=False)
         return Setup(job, folder, inputs, images, config, None, train, val, order)
-    known, weights, config, first_weights = _transferred(parent, job, spec, snapshot.classes, train, limit)
+    changes = partial(
+        class_changes, before=data_settings(origin).classes, now=job.data.classes, current=snapshot.classes
+    )
+    known, weights, config, first_weights = _transferred(parent, job, spec, snapshot.classes, changes, train, limit)
     start = None
     if known.intersection(val.labelled_classes(snapshot.classes)):
         # A class that the parent's dataset only named has an output, but has still to be learned.
-        taught = training_boxes(origin) or dict.fromkeys(known, 1)
+        taught = earlier.under(changes(earlier.classes)).box_counts() if earlier else dict.fromkeys(known, 1)
         boxes = {name: count for name, count in train.box_counts(snapshot.classes).items() if count}
         start = Start(weights, known, mean(boxes.values()) if all(map(taught.get, boxes)) else None)
     return Setup(job, folder, inputs, images, config, first_weights, train, val, order, start)
 
 
 def _transferred(
-    parent: ResolvedModel, job: Job, spec: RunSpec | None, classes: Sequence[str], train: Split, max_detections: int
+    parent: ResolvedModel,
+    job: Job,
+    spec: RunSpec | None,
+    classes: Sequence[str],
+    changes: Callable[[Sequence[str]], ClassMap],
+    train: Split,
+    max_detections: int,
 ) -> tuple[frozenset[str], bytes, ModelConfig, bytes]:
     """Those of the classes that the parent has; it as a model of them all; and the config and weights to train."""
     import torch
@@ -84,6 +97,12 @@ def _transferred(
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(job.seed)
         loaded = load_starting_point(parent.data, parent.name, job.model)
+        own = loaded.config.classes
+        names = renamed(own, changes(own))
+        # Of merged classes, the one that had the name already, or else the first, gives its outputs.
+        heirs = dict(reversed(list(zip(names, own, strict=True)))) | {name: name for name in own}
+        inherited = tuple(new if heirs[new] == old else old for new, old in zip(names, own, strict=True))
+        loaded.config = replace(loaded.config, classes=inherited)
         network = transfer(loaded, classes, job.image_size)
         network.config = replace(network.config, max_detections=max(max_detections, loaded.config.max_detections))
         trained = loaded.config.classes != BACKBONE_CLASSES
@@ -103,7 +122,7 @@ def _new_to(parent: str, origin: Mapping[str, str], val: Split) -> Split:
     seen = seen_by_any(images_trained_on(origin), val)
     if not seen.any():
         return val
-    unseen = val.take(np.flatnonzero(~seen))
+    unseen = val.where(~seen)
     if unseen.ignored.all():
         raise InputError(
             f"{parent} was trained on every validation image that has boxes, so no score would mean anything. "

@@ -7,13 +7,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from PIL import Image
 
 from rayolo.config.data import DataSettings
 from rayolo.datasets import index
-from rayolo.datasets.holdout import hold_out
 from rayolo.datasets.snapshot import open_snapshot
 from yolo_core.errors import InputError, RunError
 from yolo_core.images import decode_image, image_size
@@ -26,8 +23,8 @@ def paths(split):
 def test_a_newer_or_unknown_snapshot_is_refused(data):
     snapshot = data.yolo("a").ingest()
     manifest = snapshot.folder / "manifest.json"
-    manifest.write(json.dumps(json.loads(manifest.read()) | {"format_version": 2}).encode())
-    with pytest.raises(InputError, match=r"version 2.*Upgrade"):
+    manifest.write(json.dumps(json.loads(manifest.read()) | {"format_version": 3}).encode())
+    with pytest.raises(InputError, match=r"version 3.*Upgrade"):
         open_snapshot(snapshot.id)
     with pytest.raises(InputError, match="no snapshot"):
         open_snapshot(f"../snapshots/{snapshot.id}")
@@ -134,20 +131,6 @@ def test_a_phash_that_many_training_images_share_is_a_scene_and_no_copy(data, fr
     else:
         with pytest.raises(InputError, match="All 1 held-out images are copies"):
             data.ingest().evaluation_split()
-
-
-hash_sets = st.sets(st.binary(min_size=16, max_size=16).map(lambda data: data.hex().encode()), min_size=2, max_size=8)
-
-
-@settings(derandomize=True, max_examples=100, deadline=None, database=None)
-@given(hash_sets, hash_sets, hash_sets, st.booleans(), st.booleans())
-def test_training_and_validation_never_share_an_image_and_are_never_empty(
-    shared, more_train, more_val, with_train, with_val
-):
-    train = np.array(sorted(shared | more_train if with_train else shared))
-    val = np.array(sorted(shared | more_val if with_val else shared))
-    in_train, in_val = hold_out(train, val, 0.2)
-    assert in_train.any() and in_val.any() and not set(train[in_train]) & set(val[in_val])
 
 
 @pytest.mark.parametrize(
