@@ -8,8 +8,8 @@ from pydantic import Field, field_validator
 from rayolo.config.class_map import checked_class_map
 from rayolo.config.section import Section
 
-# Each is a module of `rayolo.ingest.readers` with a `LAYOUT`, which is all that ingest knows about the format.
-LAYOUTS = ["yolo", "darknet", "coco", "voc"]
+# Each is a module of `rayolo.ingest.readers` (with `_` for `-`), whose `LAYOUT` is all that ingest knows of the format.
+LAYOUTS = ["yolo", "darknet", "coco", "voc", "cvat", "labelme", "label-studio", "kitti", "csv"]
 
 
 class DataSettings(Section):
@@ -29,7 +29,7 @@ class DataSettings(Section):
     paths: Literal["auto", "inside", "as-written"] = "auto"
     """Which to read when a path in a dataset's file fits a place inside its folder and one outside."""
     wrong_size: Literal["auto", "keep", "scale"] = "auto"
-    """What happens to boxes whose COCO or VOC file declares another size than their image has."""
+    """What happens to boxes whose label file declares another size than their image has."""
     max_unusable: float = Field(default=0.1, ge=0, le=1)
     """Ingest fails if a split loses a larger share of its images or labels."""
 

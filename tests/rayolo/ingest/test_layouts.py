@@ -54,9 +54,9 @@ def test_the_messages_offer_a_new_layout(data, toy_layout):
     data.write({"a.jpg": None})
     with pytest.raises(InputError, match=r"Expected YOLO .* or toy labels\."):
         data.ingest()
-    with pytest.raises(InputError, match=r"a COCO \.json or a toy box\."):
+    with pytest.raises(InputError, match=r"a COCO \.json, .* or a toy box\."):
         data.ingest("a.jpg")
-    with pytest.raises(ValidationError, match="voc, toy"):
+    with pytest.raises(ValidationError, match=r"voc, .*, toy"):
         DataSettings(layout="other")
 
 

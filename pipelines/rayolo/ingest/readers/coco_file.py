@@ -1,19 +1,23 @@
-"""One COCO JSON file. Masks and other fields are skipped while parsing, so they cost no memory."""
+"""One COCO JSON file. Masks are decoded only where a box depends on them, so they cost little."""
 
-import codecs
 import re
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 from rayolo.config.class_map import tidy_name
+from rayolo.datasets.problems import Kind
+from rayolo.ingest.readers.annotation_file import AnnotationFile, Note, faults_of
+from rayolo.ingest.readers.coco_shapes import attributes_of, drawn_box, is_mask, segmentation_box
+from rayolo.ingest.readers.json_file import decode_json
 from yolo_core.errors import InputError
 
 _Id = int | float | str
+_ABSENT = msgspec.Raw()
 _BACKGROUND = re.compile(r"_*background_*|n/a", re.IGNORECASE)
 
 
@@ -29,6 +33,8 @@ class _Annotation(msgspec.Struct, gc=False):
     category_id: _Id
     bbox: tuple[float, ...] | None = None
     iscrowd: bool | float | None = None
+    segmentation: msgspec.Raw = _ABSENT
+    attributes: msgspec.Raw = _ABSENT
 
 
 class _Category(msgspec.Struct):
@@ -44,19 +50,14 @@ class _Document(msgspec.Struct):
 
 
 @dataclass
-class CocoFile:
-    file_names: list[str]  # (n,)
-    declared: NDArray[np.float64]  # (n, 2)
-    class_names: list[str]  # In the order of their ids.
-    placeholders: set[str]  # The classes that are only a heading or a background, should no box use them.
-    images: NDArray[np.int64]  # (m,) into file_names; -1 if the file does not list the image
-    classes: NDArray[np.int32]  # (m,)
-    corners: NDArray[np.float64]  # (m, 4) NaN where there is no proper bbox
-    crowd: NDArray[np.bool_]  # (m,)
+class CocoFile(AnnotationFile):
+    crowd_masks: list[int] = field(default_factory=list)
+    """The annotations that are marked as crowds and have a mask."""
 
 
 def parse_coco(data: bytes, where: str) -> CocoFile:
-    document = _decode(data, where)
+    with faults_of(where):
+        document = decode_json(data, _Document, "a COCO detection file")
     del data
     categories, annotations = document.categories, document.annotations
     if all(re.fullmatch(r"\d{1,40}(\.0)?", str(category.id)) for category in categories):
@@ -77,34 +78,45 @@ def parse_coco(data: bytes, where: str) -> CocoFile:
     corners[:, 2:] += corners[:, :2]
     names = [tidy_name(str(category.name)) for category in categories]
     headings = {str(c.supercategory) for c in categories if c.supercategory != c.name}
-    return CocoFile(
+    coco = CocoFile(
         file_names=[image.file_name.strip() for image in document.images],
         declared=np.array([(i.width or 0, i.height or 0) for i in document.images], np.float64).reshape(-1, 2),
         class_names=names,
-        placeholders={name for name in names if name in headings or _BACKGROUND.fullmatch(name)},
         images=np.fromiter((image_numbers.get(a.image_id, -1) for a in annotations), np.int64, count),
         classes=classes,
         corners=corners,
-        crowd=np.fromiter((bool(a.iscrowd) for a in annotations), np.bool_, count),
+        ignored=np.fromiter((bool(a.iscrowd) for a in annotations), np.bool_, count),
+        lines=np.zeros(count, np.int32),
+        orders_classes=True,
+        placeholders={name for name in names if name in headings or _BACKGROUND.fullmatch(name)},
     )
+    _apply_shapes(coco, annotations)
+    for image in np.unique(coco.images[~np.isfinite(corners).all(axis=1)]).tolist():
+        if image >= 0:
+            coco.notes.append(Note(Kind.UNREADABLE_LABELS, image, None, "an annotation's bbox is not four numbers"))
+    for value, lost in Counter(annotations[n].image_id for n in np.flatnonzero(coco.images < 0)).items():
+        message = f"`images` does not list the image_id {value!r:.40} of {lost:,} annotations; not used"
+        coco.notes.append(Note(Kind.ORPHAN_LABELS, None, None, message))
+    return coco
 
 
-def _decode(data: bytes, where: str) -> _Document:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raise InputError(f"{where} is UTF-16 text. Save it as UTF-8.")
-    start = len(codecs.BOM_UTF8) if data.startswith(codecs.BOM_UTF8) else 0
-    try:
-        return msgspec.json.decode(memoryview(data)[start:], type=_Document, strict=False)
-    except msgspec.ValidationError as error:
-        raise InputError(f"{where} is not a COCO detection file: {error}.") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"{where} is not UTF-8 text. Save it as UTF-8.") from error
-    except RecursionError as error:
-        raise InputError(f"{where} is nested too deeply to be a COCO file.") from error
-    except msgspec.DecodeError as error:
-        position = re.search(r"\(byte (\d+)\)", str(error))
-        line = data.count(b"\n", 0, int(position[1]) if position else len(data)) + 1
-        raise InputError(f"{where}, line {line}: {error}.") from error
+def _apply_shapes(coco: CocoFile, annotations: Sequence[_Annotation]) -> None:
+    """Correct the boxes and crowd flags of which a segmentation or CVAT's attributes say more."""
+    for number in np.flatnonzero(coco.ignored).tolist():
+        if is_mask(annotations[number].segmentation):
+            # CVAT sets iscrowd on every mask, and gives every shape the attribute `occluded`.
+            coco.ignored[number] = "occluded" not in attributes_of(annotations[number].attributes)
+            coco.crowd_masks.append(number)
+    for number, annotation in enumerate(annotations):
+        if annotation.attributes is not _ABSENT and annotation.bbox and len(annotation.bbox) == 4:
+            x1, y1, x2, y2 = coco.corners[number].tolist()
+            coco.corners[number] = drawn_box((x1, y1, x2, y2), annotation.attributes, annotation.segmentation)
+    for number in np.flatnonzero(~(coco.corners[:, 2] > coco.corners[:, 0])).tolist():
+        annotation, image = annotations[number], int(coco.images[number])
+        if image >= 0 and not any(annotation.bbox or ()) and (box := segmentation_box(annotation.segmentation)):
+            coco.corners[number] = box
+            kind = Kind.MASK if is_mask(annotation.segmentation) else Kind.POLYGON
+            coco.notes.append(Note(kind, image, None, f"annotation {number + 1} has no bbox; its {kind}'s is used"))
 
 
 def _numbered(ids: Sequence[_Id], section: str, where: str) -> dict[_Id, int]:

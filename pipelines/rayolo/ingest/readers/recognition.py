@@ -4,10 +4,17 @@ from collections.abc import Iterable, Sequence
 from importlib import import_module
 from typing import NamedTuple
 
+import numpy as np
+
 from rayolo.config.data import LAYOUTS, DataSettings
-from rayolo.ingest.dataset import Dataset, Layout
+from rayolo.ingest.dataset import Dataset, Labels, Layout
+from rayolo.ingest.readers.other_formats import folders_format, look_alikes, other_format
 from rayolo.ingest.tree import Tree, images_among, with_suffix
 from yolo_core.errors import InputError
+
+# People convert these to YOLO, COCO or VOC and keep both, so they give way to those unless they label more images.
+_OFTEN_CONVERTED = ("cvat", "labelme", "label-studio", "kitti", "csv")
+_SHARED_SUFFIXES = (".json", ".xml", ".csv")
 
 
 class _Reading(NamedTuple):
@@ -17,17 +24,21 @@ class _Reading(NamedTuple):
 
 
 def read_dataset(tree: Tree, settings: DataSettings) -> Dataset:
-    layouts: dict[str, Layout] = {name: import_module(f"{__package__}.{name}").LAYOUT for name in LAYOUTS}
+    layouts: dict[str, Layout] = {
+        name: import_module(f"{__package__}.{name.replace('-', '_')}").LAYOUT for name in LAYOUTS
+    }
     if tree.named is not None:
-        for layout in layouts.values():
-            if with_suffix([f"/{tree.named}"], *layout.source_endings):
-                return layout.read(tree, [tree.named], settings)
-        sources = _either(["a folder", "a .zip", *(layout.source_words for layout in layouts.values())])
-        raise InputError(f"{tree.source} is not a dataset. Give {sources}.")
+        return _layout_of_file(tree, tree.named, layouts, settings).read(tree, [tree.named], settings)
     paths = tree.under("")
-    readings = _readings(tree, paths, layouts)
+    usual, originals = _all_readings(tree, paths, layouts, settings)
+    readings = usual + originals
     if not readings:
         raise _no_labels(tree, paths, _either(layout.label_words for layout in layouts.values()))
+    if settings.layout == "auto" and len(usual) == 1:
+        dataset = usual[0].layout.read(tree, usual[0].files, settings)
+        readings = usual + [each for each in originals if _labels_more(tree, each, dataset, settings)]
+        if len(readings) == 1:
+            return dataset
     chosen = [each for each in readings if settings.layout in ("auto", each.name)]
     chosen = chosen or [each for each in readings if each.layout.find_labels is layouts[settings.layout].find_labels]
     if len(chosen) == 1:
@@ -44,8 +55,63 @@ def read_dataset(tree: Tree, settings: DataSettings) -> Dataset:
     raise InputError(f"{tree.root} can be read as {found}. {fix}.")
 
 
-def _readings(tree: Tree, paths: list[str], layouts: dict[str, Layout]) -> list[_Reading]:
-    """One for each outermost file that describes a dataset, and one for each other kind of label."""
+def _layout_of_file(tree: Tree, file: str, layouts: dict[str, Layout], settings: DataSettings) -> Layout:
+    fitting = {name: each for name, each in layouts.items() if with_suffix([f"/{file}"], *each.source_endings)}
+    if settings.layout in fitting:
+        return fitting[settings.layout]
+    # Where formats share a suffix, the content decides.
+    for layout in fitting.values() if with_suffix([file], *_SHARED_SUFFIXES) else ():
+        if layout.find_labels(tree, [file]):
+            return layout
+    if other := other_format(tree, [file], is_named=True):
+        raise InputError(f"{tree.root}/{other}")
+    if fitting:
+        return next(iter(fitting.values()))  # Its reader says what is wrong with the file.
+    sources = _either(["a folder", "a .zip", *(layout.source_words for layout in layouts.values())])
+    raise InputError(f"{tree.source} is not a dataset. Give {sources}.")
+
+
+def _labels_more(tree: Tree, reading: _Reading, dataset: Dataset, settings: DataSettings) -> bool:
+    """Whether `reading` has labels for too many of the images that `dataset` has none for."""
+    labelled = _labelled(dataset)
+    if labelled.issuperset(images_among(tree.files)):
+        return False
+    try:
+        more = _labelled(reading.layout.read(tree, reading.files, settings)) - labelled
+    except InputError:
+        return False  # A stray file.
+    return len(more) > settings.max_unusable * (len(labelled) + len(more))
+
+
+def _labelled(dataset: Dataset) -> set[str]:
+    labels = dataset.labels
+    has_labels = np.diff(labels.offsets) > 0 if isinstance(labels, Labels) else labels.files
+    return {image for image, has in zip(dataset.images, has_labels, strict=True) if has}
+
+
+def _all_readings(
+    tree: Tree, paths: list[str], layouts: dict[str, Layout], settings: DataSettings
+) -> tuple[list[_Reading], list[_Reading]]:
+    """Those as YOLO, COCO or VOC, and those as a format that is often converted to them."""
+    usual = {name: layout for name, layout in layouts.items() if name not in _OFTEN_CONVERTED}
+    described = _descriptions(tree, paths, usual)
+    # A data YAML vouches for the text files in `labels`, which spares reading unchanged ones again.
+    vouches = described and settings.layout not in _OFTEN_CONVERTED
+    doubtful = [p for p in paths if not (p.endswith(".txt") and "/labels/" in f"/{p}")] if vouches else paths
+    originals = _readings(tree, doubtful, {name: layouts[name] for name in _OFTEN_CONVERTED})
+    # YOLO and VOC go by the names of files, so they must not see those whose content is another format's.
+    taken = {*look_alikes(tree, doubtful), *(file for each in originals for file in each.files)}
+    rest = [path for path in paths if path not in taken] if taken else paths
+    tried = {each.layout.find_labels for each in described}
+    others = _readings(tree, rest, {name: each for name, each in usual.items() if each.find_labels not in tried})
+    # A description with none of its labels is only left over from another export.
+    return [
+        each for each in described if not (others or taken) or each.layout.find_labels(tree, rest)
+    ] + others, originals
+
+
+def _descriptions(tree: Tree, paths: list[str], layouts: dict[str, Layout]) -> list[_Reading]:
+    """One for each outermost file that describes a dataset."""
     described = [
         _Reading(name, layout, [path])
         for name, layout in layouts.items()
@@ -53,14 +119,17 @@ def _readings(tree: Tree, paths: list[str], layouts: dict[str, Layout]) -> list[
         if layout.describes(tree, path)
     ]
     top = min((each.files[0].count("/") for each in described), default=0)
-    described = [each for each in described if each.files[0].count("/") == top]
-    others, tried = [], {each.layout.find_labels for each in described}
+    return [each for each in described if each.files[0].count("/") == top]
+
+
+def _readings(tree: Tree, paths: list[str], layouts: dict[str, Layout]) -> list[_Reading]:
+    """One for each kind of label."""
+    readings, tried = [], set()
     for name, layout in layouts.items():
         if layout.find_labels not in tried and (files := layout.find_labels(tree, paths)):
-            others.append(_Reading(name, layout, files))
+            readings.append(_Reading(name, layout, files))
         tried.add(layout.find_labels)
-    # A description with none of its labels is only left over from another export.
-    return [each for each in described if not others or each.layout.find_labels(tree, paths)] + others
+    return readings
 
 
 def _either(words: Iterable[str]) -> str:
@@ -69,12 +138,15 @@ def _either(words: Iterable[str]) -> str:
 
 
 def _no_labels(tree: Tree, paths: Sequence[str], expected: str) -> InputError:
+    if other := other_format(tree, paths):
+        return InputError(f"{tree.root}/{other}")
     if images := images_among(paths):
         unread = with_suffix(paths, ".json", ".xml", ".csv")
-        advice = (
-            f"{unread[0]} is none of these." if unread else "If they are in another folder, give the one above both."
+        advice = f"{unread[0]} is none of these." if unread else folders_format(paths) or ""
+        advice += "" if unread else " If the labels are in another folder, give the one above both."
+        return InputError(
+            f"{tree.root} has {len(images):,} images but no labels. Expected {expected}. {advice.strip()}"
         )
-        return InputError(f"{tree.root} has {len(images):,} images but no labels. Expected {expected}. {advice}")
     if archives := with_suffix(paths, ".zip"):
         return InputError(
             f"{tree.root} has no images. To read an archive, give it as the source: {tree.show(archives[0])}"

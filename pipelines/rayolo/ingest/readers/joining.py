@@ -1,0 +1,184 @@
+"""Joins annotation files into one dataset, with their classes merged by name."""
+
+import posixpath
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from rayolo.datasets.problems import Kind, Problem
+from rayolo.datasets.split import offsets_of
+from rayolo.datasets.split_names import split_named_in, split_of_folder
+from rayolo.ingest import limits
+from rayolo.ingest.dataset import Dataset, Labels
+from rayolo.ingest.readers.annotation_file import AnnotationFile
+from rayolo.ingest.readers.image_finder import ImageFinder, Match
+from rayolo.ingest.tree import Tree, images_among
+from yolo_core.classes import class_positions
+from yolo_core.errors import InputError
+
+
+def join_files(tree: Tree, parsed: Mapping[str, AnnotationFile], whole_folders: Sequence[str] = ()) -> Dataset:
+    """Changes `parsed` in place. An unlisted image beside a file of `whole_folders` is background."""
+    finder, joined = ImageFinder(tree), _Joined(tree)
+    splits = {file: _split_of(tree, file) for file in parsed}
+    matches = {}
+    for file, part in parsed.items():
+        found = matches[file] = finder.find(file, splits[file], part.file_names, part.subsets)
+        if found and not any(match.image for match in found):
+            raise InputError(
+                f"None of the {len(found):,} images of {tree.show(file)} was found in {tree.root}: "
+                f"{found[0].absence}. Name the folder that holds both the images and this file."
+            )
+    spare = _spare_files(parsed, splits, matches)
+    # Classes take their order from the training file, where there is one.
+    for file in sorted(parsed, key=lambda file: splits[file] != "train"):
+        if file in spare:
+            joined.note(Kind.DUPLICATE_IMAGE, file, "the files of the splits have all of its boxes; not used")
+        else:
+            joined.add(file, parsed[file], matches[file])
+    joined.add_backgrounds({posixpath.dirname(file): splits[file] or "train" for file in whole_folders})
+    return joined.dataset()
+
+
+def _split_of(tree: Tree, file: str) -> str | None:
+    folder, name = posixpath.split(file)
+    return split_named_in(name) or split_of_folder(f"{tree.root.name}/{folder}")
+
+
+def _spare_files(
+    parsed: Mapping[str, AnnotationFile], splits: Mapping[str, str | None], matches: Mapping[str, Sequence[Match]]
+) -> list[str]:
+    """The file that a training file and others were cut from is often left beside them."""
+
+    def boxes(file: str) -> set[tuple[object, ...]]:
+        part, images = parsed[file], [*(match.image for match in matches[file]), None]
+        rows = zip(part.images.tolist(), part.classes.tolist(), part.corners.tolist(), strict=True)
+        return {(images[image], part.class_names[number], *corners) for image, number, corners in rows}
+
+    def images(file: str) -> set[str | None]:
+        return {match.image for match in matches[file]}
+
+    divided = [file for file in parsed if splits[file]]
+    if "train" not in splits.values() or len(divided) == len(parsed):
+        return []
+    covered = {image for file in divided for image in images(file)}
+    suspects = [file for file in parsed if not splits[file] and matches[file] and images(file) <= covered]
+    known = {box for file in divided for box in boxes(file)} if suspects else set()
+    return [file for file in suspects if boxes(file) <= known]
+
+
+class _Joined:
+    """The files' images, end to end. An image that two splits list has a row, and labels, in each."""
+
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+        self._images: list[str] = []
+        self._files: list[str | None] = []
+        self._rows: dict[str, dict[str, int]] = defaultdict(dict)  # split -> image -> row
+        self._unreadable: set[int] = set()
+        self._classes: list[str] = []
+        self._parts: dict[str, AnnotationFile] = {}
+        self._problems: list[Problem] = []
+
+    def add(self, file: str, part: AnnotationFile, matches: Sequence[Match]) -> None:
+        rows = np.full(len(matches) + 1, -1)  # The last is for the boxes of no image.
+        first_seen = []
+        for number, (image, split, absence) in enumerate(matches):
+            if image is None:
+                self._problems.append(Problem(Kind.MISSING_IMAGE, file, None, absence, split))
+                continue
+            row = rows[number] = self._rows[split].setdefault(image, len(self._images))
+            if row == len(self._images):
+                self._images.append(image)
+                self._files.append(file)
+                first_seen.append(number)
+            elif (other := self._files[row]) and other != file:
+                raise InputError(
+                    f"{self._tree.show(other)} and {self._tree.show(file)} both label {image} for `{split}`. "
+                    "Give the file to use as the source; several can be given."
+                )
+            else:
+                self.note(Kind.DUPLICATE_IMAGE, file, f"{image} is listed twice; boxes joined")
+        for kind, subject, line, message in part.notes:
+            if subject is None:
+                loser = (_split_of(self._tree, file) or "train") if kind == Kind.ORPHAN_LABELS else None
+                self._problems.append(Problem(kind, file, line, message, loser))
+            elif rows[subject] >= 0:
+                self._note_on_image(kind, int(rows[subject]), line, message)
+        self._classes = list(dict.fromkeys(self._classes + part.class_names))
+        part.images, part.classes = rows[part.images], class_positions(part.class_names, self._classes)[part.classes]
+        part.declared = part.declared[first_seen]
+        self._parts[file] = part
+
+    def add_backgrounds(self, splits: Mapping[str, str]) -> None:
+        """`splits` is by folder."""
+        listed = set(self._images)
+        for image in images_among(self._tree.under("")) if splits else ():
+            if image not in listed and (split := splits.get(posixpath.dirname(image))):
+                self._rows[split][image] = len(self._images)
+                self._images.append(image)
+                self._files.append(None)
+
+    def note(self, kind: Kind, file: str, message: str) -> None:
+        self._problems.append(Problem(kind, file, None, message))
+
+    def _note_on_image(self, kind: Kind, row: int, line: int | None, message: str) -> None:
+        if kind == Kind.UNREADABLE_LABELS:
+            if row in self._unreadable:
+                return
+            self._unreadable.add(row)
+            message += "; the image is left out"
+        self._problems.append(Problem(kind, self._files[row] or "", line, f"{self._images[row]}: {message}"))
+
+    def dataset(self) -> Dataset:
+        parts, in_pixels = list(self._parts.values()), self._in_pixels()
+        images, classes, corners, ignored, lines, declared = (
+            np.concatenate([getattr(part, column) for part in parts]) if len(parts) > 1 else getattr(parts[0], column)
+            for column in ("images", "classes", "corners", "ignored", "lines", "declared")
+        )
+        order = np.argsort(images, kind="stable")[(images < 0).sum() :]
+        counts = np.bincount(images[order], minlength=len(self._images))
+        for row in np.flatnonzero(counts > limits.MAX_BOXES_PER_IMAGE).tolist():
+            self._note_on_image(Kind.UNREADABLE_LABELS, row, None, f"more than {limits.MAX_BOXES_PER_IMAGE:,} boxes")
+        readable = np.ones(len(self._images), np.bool_)
+        readable[list(self._unreadable)] = False
+        used, taught = (
+            {self._classes[number] for number in np.flatnonzero(np.bincount(numbers))}
+            for numbers in (classes, classes[~ignored])
+        )
+        names = self._class_names(used, taught)
+        labels = Labels(
+            class_names=names,
+            files=self._files,
+            readable=readable,
+            declared=np.pad(declared, ((0, len(self._images) - len(declared)), (0, 0))) if in_pixels else None,
+            offsets=offsets_of(counts),
+            corners=corners[order],
+            classes=class_positions(self._classes, names)[classes[order]],
+            ignored=ignored[order],
+            lines=lines[order],
+            declares_size=any(part.declares_size for part in parts),
+        )
+        splits = {name: list(rows.values()) for name, rows in self._rows.items()}
+        return Dataset(self._images, splits, labels, self._problems)
+
+    def _in_pixels(self) -> bool:
+        files = {part.in_pixels: file for file, part in self._parts.items() if len(part.corners)}
+        if len(files) > 1:
+            raise InputError(
+                f"{self._tree.show(files[True])} is in pixels and {self._tree.show(files[False])} in fractions of the "
+                "image. Give each as a source, to merge them."
+            )
+        return False not in files
+
+    def _class_names(self, used: set[str], taught: set[str]) -> list[str]:
+        parts = self._parts
+        unused = {name: file for file in parts for name in sorted(parts[file].placeholders - used)}
+        for name, file in unused.items():
+            self.note(Kind.PLACEHOLDER_CLASS, file, f"{name!r} is a placeholder; not a class")
+        for name in sorted(used - taught):
+            message = f"every {name!r} is marked as a crowd or a group, so the class is neither taught nor scored"
+            self.note(Kind.DOUBTFUL_CLASSES, next(iter(parts)), message)
+        names = [name for name in self._classes if name not in unused]
+        return names if any(part.orders_classes for part in parts.values()) else sorted(names)
