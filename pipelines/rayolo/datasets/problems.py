@@ -14,14 +14,23 @@ class Kind(StrEnum):
     HELD = "held"
     UNLISTED_IMAGE = "unlisted-image"
     ORPHAN_LABELS = "orphan-labels"
+    UNPAIRED_LABELS = "unpaired-labels"
+    UNLISTED_LABELS = "unlisted-labels"
+    SPARE_LABELS = "spare-labels"
+    SUBSET = "subset"
+    UNUSED_SUBSET = "unused-subset"
     SHARED_LABELS = "shared-labels"
     MISSING_SPLIT = "missing-split"
     MISSING_LABELS = "missing-labels"
     EMPTY_LABELS = "empty-labels"
     NO_AREA = "no-area"
+    NO_BOX_LEFT = "no-box-left"
+    SWAPPED_CORNERS = "swapped-corners"
     DUPLICATE_BOX = "duplicate-box"
     CLIPPED = "clipped"
     POLYGON = "polygon"
+    KEYPOINTS = "keypoints"
+    JOINED_ROWS = "joined-rows"
     EXTRA_COLUMN = "extra-column"
     WRONG_SIZE = "wrong-size"
     ROTATED = "rotated"
@@ -38,14 +47,13 @@ class Kind(StrEnum):
     DOUBTFUL_CLASSES = "doubtful-classes"
 
 
-# Each of these costs an image, and counts towards `data.max_unusable`.
-UNUSABLE = (Kind.UNREADABLE_IMAGE, Kind.MISSING_IMAGE, Kind.UNREADABLE_LABELS, Kind.UNCLEAR_SIZE)
 # Sound datasets have these, so they are told as facts.
 NORMAL: dict[str, str] = {
     Kind.EMPTY_LABELS: "Background images, labelled with no boxes",
     Kind.MISSING_LABELS: "Background images, with no label file",
     Kind.HELD: "Images that are waiting for their labels",
     Kind.POLYGON: "Polygons, read as their bounding boxes",
+    Kind.KEYPOINTS: "Boxes whose keypoints are not used",
     Kind.MASK: "Masks, read as their bounding boxes",
     Kind.EXTRA_COLUMN: "Rows whose last number, a confidence or a track id, is not used",
     Kind.PLACEHOLDER_CLASS: "Unused COCO categories that are headings, and not classes",

@@ -4,13 +4,25 @@ import re
 from functools import lru_cache
 
 USUAL_SPLITS = ("train", "val", "test", "trainval")
-_FILLER_WORDS = {"obj", "data", "dataset", "set", "split", "images", "img", "labels", "annotations", "coco"}
 _SPLIT_WORDS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "validate"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
     "trainval": "trainval",
 }
+_FILLER = "(?:obj|data|set|split|coco|(?:image|img|photo|picture|pic|frame|label|annotation|anno|ann)s?)"
+# One word of a folder's name, perhaps several with no gap, as in `trainimages`.
+_FOLDER_WORD = re.compile(f"{_FILLER}{{0,2}}({'|'.join(_SPLIT_WORDS)})?{_FILLER}{{0,2}}")
+_VALIDATION_WORDS = re.compile(r"\b(eval|evaluation|hold ?out|held ?out|dev)\b")
+_UNTRAINED_WORDS = re.compile(
+    r"\b((mini)?(val|valid|validation|test|testing)(set|dev)?|benchmark|bad|broken|corrupt(ed)?|unlabell?ed|unused"
+    r"|exclude|(exclud|ignor|remov|delet)ed?|(reject|discard)(ed)?|skip(ped)?)\b"
+)
+
+
+def words_of(name: str) -> list[str]:
+    """The runs of letters in `nightTrain_2`: night and train."""
+    return re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
 def split_named_in(name: str) -> str | None:
@@ -21,12 +33,26 @@ def split_named_in(name: str) -> str | None:
 
 @lru_cache(maxsize=4096)
 def split_of_folder(folder: str) -> str | None:
-    """By the innermost folder named for a split: `val2017` and `obj_train_data` are, `test_tube` is not."""
+    """By the innermost folder named for a split: `val2017` and `TrainImages` are, `test_tube` is not."""
     for part in reversed(folder.lower().split("/")):
-        words = set(re.findall("[a-z]+", part)) - _FILLER_WORDS
-        if len(words) == 1 and (split := _SPLIT_WORDS.get(words.pop())):
-            return split
+        matches = [_FOLDER_WORD.fullmatch(word) for word in re.findall("[a-z]+", part)]
+        found = {match[1] for match in matches if match and match[1]}
+        if all(matches) and len(found) == 1:
+            return _SPLIT_WORDS[found.pop()]
     return None
+
+
+def means_validation(name: str) -> bool:
+    """Whether a name such as `eval` or `holdout_images` stands for `val` in a dataset that has none."""
+    words = " ".join(words_of(name))
+    rest = _VALIDATION_WORDS.sub("", words)
+    return rest != words and all(re.fullmatch(f"{_FILLER}+", word) for word in rest.split())
+
+
+def means_untrained(name: str) -> bool:
+    """Whether a subset's name, such as `test_hard` or `excluded`, shows that it is not for training."""
+    words = " ".join(words_of(name))
+    return "train" not in words and bool(_UNTRAINED_WORDS.search(words) or _VALIDATION_WORDS.search(words))
 
 
 def usual_split_name(name: str) -> str:

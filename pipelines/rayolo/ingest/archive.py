@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from rayolo.ingest import limits
 from rayolo.runtime.storage.location import Location
+from rayolo.runtime.storage.text import LFS_FAULT, LFS_POINTER
 from yolo_core.errors import InputError
 
 _ENCRYPTED, _UTF8_NAME = 0x1, 0x800
@@ -50,6 +51,8 @@ def read_members(archive: Location, size: int) -> dict[str, Member]:
         with archive.open(size) as file, zipfile.ZipFile(file) as opened:
             infos = [info for info in opened.infolist() if not info.filename.endswith(("/", "\\"))]
     except (zipfile.BadZipFile, NotImplementedError, UnicodeDecodeError) as error:
+        if archive.read_range(0, min(size, len(LFS_POINTER))) == LFS_POINTER:
+            raise InputError(f"{archive} is {LFS_FAULT}.") from error
         raise InputError(f"{archive} is not a complete zip archive ({error}).") from error
     unpacked = sum(info.file_size for info in infos)
     allowed = min(max(limits.ARCHIVE_FREE_BYTES, limits.MAX_ARCHIVE_RATIO * size), limits.MAX_ARCHIVE_BYTES)

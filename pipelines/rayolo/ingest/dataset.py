@@ -1,6 +1,6 @@
 """What a layout is, and what its reader finds before any image is opened."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -25,6 +25,9 @@ class LabelFile(NamedTuple):
     boxes: list[Box]
     notes: list[tuple[Kind, int | None, str]]
     declared: tuple[float, float] = (0, 0)
+
+
+Parser = Callable[[bytes], LabelFile]
 
 
 class BadLabelsError(Exception):
@@ -56,12 +59,14 @@ class Labels:
 class LabelFiles:
     """Labels that lie in a file for each image, and are read only where they have changed."""
 
-    parse: Callable[[bytes], LabelFile]
+    parse: Parser
     files: list[str | None]
     in_pixels: bool
     names_by_id: dict[int, str] | None = None
     names_file: str = ""
     declares_size: bool = True
+    reconsider: Callable[[Sequence[Problem]], dict[Parser, list[str]]] = lambda findings: {}
+    """From the findings in all files, those to read again with another parser, where no one file could tell."""
 
 
 @dataclass
@@ -73,6 +78,10 @@ class Dataset:
     problems: list[Problem] = field(default_factory=list)
     class_map: dict[str, str] = field(default_factory=dict)
     """What the format itself says of some names, in the terms of `data.classes`, which overrides it."""
+    listed: set[str] = field(default_factory=set)
+    """The splits whose images a list names one by one, and so may choose among many."""
+    unused_pairs: dict[str, str] = field(default_factory=dict)
+    """image -> label file, for the labelled images that are in no split."""
 
 
 @dataclass(frozen=True)

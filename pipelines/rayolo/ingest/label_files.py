@@ -1,9 +1,10 @@
 """Reads the label files that are new or changed, and gives all of them as columns."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -13,10 +14,11 @@ from rayolo.datasets.problems import Kind, Problem
 from rayolo.datasets.split import offsets_of
 from rayolo.ingest import limits
 from rayolo.ingest.catalog import Catalog
-from rayolo.ingest.dataset import BadLabelsError, LabelFile, LabelFiles, Labels
-from rayolo.ingest.tree import File, Tree
+from rayolo.ingest.dataset import BadLabelsError, LabelFiles, Labels, Parser
+from rayolo.ingest.tree import File, Tree, Unread
 from rayolo.ingest.workers import Workers, in_batches, read_files
 from rayolo.runtime.storage.location import Location
+from rayolo.runtime.storage.text import LFS_FAULT, LFS_POINTER
 from yolo_core.classes import class_positions
 from yolo_core.errors import InputError
 
@@ -37,21 +39,28 @@ _SCHEMA = pa.schema(
 def read_label_files(
     tree: Tree, source: LabelFiles, root: Location, workers: Workers, problems: list[Problem]
 ) -> Labels:
-    catalog = Catalog(root, tree, source.parse.__name__, _SCHEMA)
     paths = [file for file in source.files if file]
     images = np.flatnonzero([file is not None for file in source.files])
 
-    def learn(files: list[File], _known: pa.Table) -> list[pa.Table]:
-        work = partial(_parse_batch, source.parse, catalog, str(tree.root))
-        return workers.run("Reading labels", work, in_batches(files, _BATCH_FILES, _BATCH_BYTES))
+    def rows_for(parse: Parser, wanted: Sequence[str]) -> pa.Table:
+        catalog = Catalog(root, tree, parse.__name__, _SCHEMA)
 
-    table = catalog.rows_for(tree, paths, learn)
-    readable = np.ones(len(source.files), np.bool_)
-    noted = np.flatnonzero(table["notes"].is_valid().to_numpy())
-    for row, notes in zip(noted, table["notes"].take(noted).to_pylist(), strict=True):
-        for kind, line, message in json.loads(notes):
-            problems.append(Problem(kind, paths[row], line, message))
-            readable[images[row]] &= kind != Kind.UNREADABLE_LABELS
+        def learn(files: list[File], _known: pa.Table) -> list[pa.Table]:
+            work = partial(_parse_batch, parse, catalog, str(tree.root))
+            return workers.run("Reading labels", work, in_batches(files, _BATCH_FILES, _BATCH_BYTES))
+
+        return catalog.rows_for(tree, wanted, learn)
+
+    table = rows_for(source.parse, paths)
+    findings = _findings(table, paths)
+    if again := source.reconsider(findings):
+        tables, read = [table, *(rows_for(*each) for each in again.items())], chain(paths, *again.values())
+        latest = {path: row for row, path in enumerate(read)}
+        table = pa.concat_tables(tables).take([latest[path] for path in paths]).combine_chunks()
+        findings = _findings(table, paths)
+    problems += findings
+    unreadable = {finding.file for finding in findings if finding.kind == Kind.UNREADABLE_LABELS}
+    readable = np.array([file not in unreadable for file in source.files], np.bool_)
     counts, declared = np.zeros(len(readable), np.int64), np.zeros((len(readable), 2))
     counts[images] = pc.list_value_length(table["lines"]).to_numpy()
     declared[images] = np.stack([table["width"].to_numpy(), table["height"].to_numpy()], axis=1)
@@ -75,12 +84,22 @@ def read_label_files(
     return replace(labels, class_names=ordered, classes=class_positions(names, ordered)[labels.classes])
 
 
-def _parse_batch(parse: Callable[[bytes], LabelFile], catalog: Catalog, source: str, files: Sequence[File]) -> pa.Table:
+def _findings(table: pa.Table, paths: Sequence[str]) -> list[Problem]:
+    noted = np.flatnonzero(table["notes"].is_valid().to_numpy())
+    rows = zip(noted.tolist(), table["notes"].take(noted).to_pylist(), strict=True)
+    return [Problem(kind, paths[row], line, text) for row, notes in rows for kind, line, text in json.loads(notes)]
+
+
+def _parse_batch(parse: Parser, catalog: Catalog, source: str, files: Sequence[File]) -> pa.Table:
     rows = []
     for file, data in zip(files, read_files(files, limits.MAX_LABEL_BYTES), strict=True):
         try:
             if data is None:
                 raise BadLabelsError(None, f"the file is larger than {limits.MAX_LABEL_BYTES:,} bytes")
+            if isinstance(file.content, Unread):
+                raise BadLabelsError(None, file.content.reason)
+            if data.startswith(LFS_POINTER):
+                raise BadLabelsError(None, LFS_FAULT)
             boxes, notes, declared = parse(data)
         except BadLabelsError as error:
             if error.fatal:

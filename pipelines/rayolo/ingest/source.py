@@ -6,16 +6,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rayolo.config.data import DataSettings
-from rayolo.datasets.problems import UNUSABLE, Kind, Problem, findings_text
-from rayolo.datasets.split import Hashes, Split, is_among, offsets_of
+from rayolo.datasets.problems import Kind, Problem, findings_text
+from rayolo.datasets.split import Hashes, Mask, Split, is_among, offsets_of
 from rayolo.ingest import limits
+from rayolo.ingest.accounting import check_losses
 from rayolo.ingest.box_checks import check_boxes
 from rayolo.ingest.dataset import Dataset, LabelFiles, Labels
 from rayolo.ingest.label_files import read_label_files
 from rayolo.ingest.packing import pack_images
-from rayolo.ingest.readers.pairing import unlisted_images
 from rayolo.ingest.readers.recognition import read_dataset
 from rayolo.ingest.relabelling import relabel
+from rayolo.ingest.strays import judge_strays, unlisted_images
+from rayolo.ingest.subsets import place_subsets
 from rayolo.ingest.tree import Tree
 from rayolo.ingest.workers import Workers
 from rayolo.runtime.storage.location import Location
@@ -39,17 +41,31 @@ class ReadSource:
     """With `data.classes` applied."""
     written_names: list[str]
     """The classes as the source has them."""
+    uncounted: Mask
+    """The images that are left out and have no labels to lose."""
 
 
 def read_source(tree: Tree, settings: DataSettings, holding: bool, root: Location, workers: Workers) -> ReadSource:
     """The labels alone, so that a fault in them is found before the long work on the images."""
     dataset = read_dataset(tree, settings)
+    place_subsets(dataset, settings)
+    doubted = judge_strays(tree, dataset, holding)
     unlisted = unlisted_images(tree, dataset)
-    dataset.problems += [problem._replace(kind=Kind.HELD) for problem in unlisted] if holding else unlisted
+    dataset.problems += [each._replace(kind=Kind.HELD, split=None) for each in unlisted] if holding else unlisted
     if isinstance(labels := dataset.labels, LabelFiles):
         labels = read_label_files(tree, labels, root, workers, dataset.problems)
-    _check_labels(tree, dataset, labels, settings)
-    return ReadSource(tree, dataset, relabel(labels, dataset.class_map | settings.classes), labels.class_names)
+    uncounted = np.zeros(len(dataset.images), np.bool_)
+    for image, path in enumerate(dataset.images):
+        if path in doubted:
+            labels.readable[image] = False
+        elif labels.readable[image] and (fault := tree.fault(path)):
+            dataset.problems.append(Problem(Kind.UNREADABLE_IMAGE, path, None, f"{fault}; left out"))
+            labels.readable[image] = False
+            uncounted[image] = labels.files[image] is None and (holding or path not in tree.broken_links)
+    check_losses(tree, dataset, labels, settings.max_unusable, uncounted)
+    _check_labels(tree, dataset, labels)
+    relabelled = relabel(labels, dataset.class_map | settings.classes)
+    return ReadSource(tree, dataset, relabelled, labels.class_names, uncounted)
 
 
 def check_source(
@@ -66,16 +82,20 @@ def check_source(
     """
     tree, dataset, labels, problems = source.tree, source.dataset, source.labels, source.dataset.problems
     packed = pack_images(tree, dataset.images, root, workers, problems)
+    uncounted = source.uncounted
     if backgrounds is not None:
         held = np.array([file is None for file in labels.files]) & ~is_among(packed.images.hashes, backgrounds)
+        held &= labels.readable
         labels.readable &= ~held
+        uncounted = uncounted | held
         for image in np.flatnonzero(held).tolist():
             problems.append(Problem(Kind.HELD, dataset.images[image], None, "its label file has not arrived; left out"))
     for image, fault in packed.faults.items():
         if labels.readable[image]:
             problems.append(Problem(Kind.UNREADABLE_IMAGE, dataset.images[image], None, f"{fault}; left out"))
-    corners, kept, usable = check_boxes(dataset.images, labels, packed, settings.wrong_size, problems)
-    _check_share(tree, problems, int(usable.sum()), settings)
+    boxes = check_boxes(dataset.images, labels, packed, settings.wrong_size, problems)
+    check_losses(tree, dataset, labels, settings.max_unusable, uncounted, boxes)
+    corners, kept, usable = boxes.corners, boxes.kept, boxes.usable
     for image in np.flatnonzero(usable & (np.diff(labels.offsets) == 0)).tolist():
         path, file = dataset.images[image], labels.files[image]
         if file is None:
@@ -98,8 +118,7 @@ def check_source(
     return CheckedSource(labels.class_names, images, splits, problems)
 
 
-def _check_labels(tree: Tree, dataset: Dataset, labels: Labels, settings: DataSettings) -> None:
-    _check_share(tree, dataset.problems, int(labels.readable.sum()), settings)
+def _check_labels(tree: Tree, dataset: Dataset, labels: Labels) -> None:
     if not len(labels.corners):
         counts = f"{len(dataset.images):,} images, {len(set(labels.files) - {None}):,} label files"
         raise InputError(
@@ -107,13 +126,3 @@ def _check_labels(tree: Tree, dataset: Dataset, labels: Labels, settings: DataSe
         )
     if len(labels.class_names) > limits.MAX_CLASSES:
         raise InputError(f"{tree.source} has {len(labels.class_names):,} classes; the limit is {limits.MAX_CLASSES:,}.")
-
-
-def _check_share(tree: Tree, problems: list[Problem], usable: int, settings: DataSettings) -> None:
-    faults = [problem for problem in problems if problem.kind in UNUSABLE]
-    if faults and (not usable or len(faults) > settings.max_unusable * (usable + len(faults))):
-        raise InputError(
-            f"{tree.source}: {len(faults):,} of {usable + len(faults):,} images are unusable, and data.max_unusable "
-            f"allows {settings.max_unusable:.0%}. Repair them, or raise it to go on without them.\n"
-            + findings_text(faults, examples=10)
-        )

@@ -9,11 +9,69 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import NamedTuple
 
 from rayolo.ingest.archive import Member, read_members
-from rayolo.runtime.storage.location import Location
+from rayolo.runtime.storage.location import BROKEN_LINK, Location
 from rayolo.runtime.storage.roots import locate
-from rayolo.runtime.storage.text import decode_text
+from rayolo.runtime.storage.text import LFS_FAULT, LFS_POINTER, decode_text
 from yolo_core.errors import InputError
 from yolo_core.images import IMAGE_SUFFIXES
+
+# Images that the decoder does not read. They pair with their labels as others do, so that their loss is counted.
+FOREIGN_SUFFIXES = tuple(
+    suffix
+    for suffix in [
+        ".gif",
+        ".jp2",
+        ".j2k",
+        ".jpf",
+        ".jpx",
+        ".jxl",
+        ".jpe",
+        ".mpo",
+        ".heic",
+        ".heif",
+        ".avif",
+        ".dcm",
+        ".dicom",
+        ".nii",
+        ".fits",
+        ".exr",
+        ".hdr",
+        ".tga",
+        ".psd",
+        ".pcx",
+        ".dib",
+        ".pbm",
+        ".pgm",
+        ".ppm",
+        ".pnm",
+        ".dng",
+        ".cr2",
+        ".cr3",
+        ".nef",
+        ".arw",
+        ".raf",
+        ".orf",
+        ".rw2",
+        ".svs",
+        ".ndpi",
+    ]
+    if suffix not in IMAGE_SUFFIXES
+)
+ANY_IMAGE_SUFFIXES = (*IMAGE_SUFFIXES, *FOREIGN_SUFFIXES)
+_SUBFOLDERS = "/\0"  # Ends a probe for a folder's subfolders.
+
+
+class Unread(NamedTuple):
+    """The content of a file that the listing alone shows to be of no use."""
+
+    reason: str
+    is_local: bool = True
+
+    def read(self) -> bytes:
+        return b""
+
+    def read_range(self, start: int, length: int) -> bytes:
+        return b""
 
 
 class File(NamedTuple):
@@ -22,7 +80,7 @@ class File(NamedTuple):
     path: str
     version: str
     size: int
-    content: Location | Member
+    content: Location | Member | Unread
 
 
 class Tree:
@@ -38,6 +96,11 @@ class Tree:
         """path -> size, version"""
         self.probes: dict[str, None] = {}
         """What storage was asked about, in order: files, and folders with a closing `/`."""
+        self.broken_links: set[str] = set()
+        """Those of `files` that are links to nothing."""
+        self.broken_folders: list[str] = []
+        """Links to nothing that have no suffix."""
+        self._shallow: dict[str, list[str]] = {}
         self._store = f"{store}/"
         self._members: dict[str, Member] | None = None
         self._children: dict[str, list[str]] = defaultdict(list)
@@ -77,6 +140,25 @@ class Tree:
             pending += self._subfolders.get(current, ())
         return sorted(found)
 
+    def unlisted_subfolders(self, folder: str) -> list[str]:
+        """The folders directly in `folder`, without the cost of listing their files; none if that has been done."""
+        if self._is_listed(folder):
+            return []
+        if folder not in self._shallow:
+            self.probes[folder + _SUBFOLDERS], self._shallow[folder] = None, []
+            with suppress(InputError):  # It is only a guess that there is something to find.
+                names = sorted(name for name in self._locate(folder).folders() if not name.startswith("."))
+                self._shallow[folder] = [posixpath.join(folder, name) for name in names]
+        return self._shallow[folder]
+
+    def fault(self, path: str) -> str | None:
+        """Why a file cannot be used, if the listing shows it."""
+        if path in self.broken_links:
+            return "a link to a file that does not exist. Restore that file, or mount the disk that has it"
+        if path.lower().endswith(FOREIGN_SUFFIXES):
+            return f"{path.rpartition('.')[2].upper()} images are not read. Convert it to JPEG or PNG"
+        return None
+
     def find(self, path: str) -> str | None:
         """The file at `path`, also if its name differs in case or in how accents are encoded."""
         if path in self.files:
@@ -104,13 +186,18 @@ class Tree:
 
     def file(self, path: str) -> File:
         size, version = self.files[path]
+        if fault := self.fault(path):
+            return File(path, version, 0, Unread(fault))
         return File(path, version, size, self._locate(path) if self._members is None else self._members[path])
 
     def read(self, path: str, limit: int) -> bytes:
         file = self.file(path)
         if file.size > limit:
             raise InputError(f"{self.show(path)} has {file.size:,} bytes; the limit for such a file is {limit:,}.")
-        return file.content.read()
+        data = file.content.read()
+        if fault := LFS_FAULT if data.startswith(LFS_POINTER) else self.fault(path):
+            raise InputError(f"{self.show(path)} is {fault}.")
+        return data
 
     def head(self, path: str, length: int) -> bytes:
         """The start of a file, to tell its kind by. UTF-16's zero bytes are left out, so its reader can object."""
@@ -126,7 +213,9 @@ class Tree:
     def repeat(self, probes: Sequence[str]) -> None:
         """Ask what an earlier ingest asked, so that `fingerprint` can be compared with its own."""
         for probe in probes:
-            if probe.endswith("/"):
+            if probe.endswith(_SUBFOLDERS):
+                self.unlisted_subfolders(probe.removesuffix(_SUBFOLDERS))
+            elif probe.endswith("/"):
                 self.include(probe[:-1])
             else:
                 self.find(probe)
@@ -135,6 +224,7 @@ class Tree:
         """A hash of every path and version seen so far."""
         if self._fingerprint[0] != len(self.probes):
             listing = "\0".join(sorted(f"{path}\0{version}" for path, (_, version) in self.files.items()))
+            listing += repr(self._shallow)
             self._fingerprint = len(self.probes), hashlib.sha256(listing.encode(errors="surrogateescape")).hexdigest()
         return self._fingerprint[1]
 
@@ -157,7 +247,9 @@ class Tree:
     def _list(self, folder: str) -> None:
         self.probes[f"{folder}/"] = None
         location, prefix = self._locate(folder), f"{folder}/" if folder else ""
-        entries = location.list()
+        entries = location.list(True)
+        if location.is_local and posixpath.islink(str(location)) and not location.exists():
+            self.broken_folders.append(folder)
         if self._store.startswith(f"{location}/") and self._store != f"{location}/":
             own = self._store.removeprefix(f"{location}/")  # RAYOLO_HOME lies inside the source.
             entries = (entry for entry in entries if not entry.path.startswith(own))
@@ -176,6 +268,9 @@ class Tree:
                 continue
             path = prefix + below
             self.files[path] = size, version
+            if version == BROKEN_LINK:
+                self.broken_links.add(path)
+                self.broken_folders += [] if posixpath.splitext(path)[1] else [path]
             children[path.rpartition("/")[0]].append(path)
         self._children.update(children)
         self._folded.clear()
@@ -203,4 +298,9 @@ def with_suffix(paths: Iterable[str], *suffixes: str) -> list[str]:
 
 
 def images_among(paths: Iterable[str]) -> list[str]:
-    return with_suffix(paths, *IMAGE_SUFFIXES)
+    """Less those in a foreign format that have been converted in place, as a.gif beside a.jpg."""
+    images = with_suffix(paths, *ANY_IMAGE_SUFFIXES)
+    if foreign := set(with_suffix(images, *FOREIGN_SUFFIXES)):
+        converted = {image.rpartition(".")[0] for image in images if image not in foreign}
+        return [image for image in images if image not in foreign or image.rpartition(".")[0] not in converted]
+    return images

@@ -1,24 +1,20 @@
 """Which label file belongs to which image, and which split a folder stands for."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from functools import lru_cache
 
 from rayolo.datasets.problems import Kind, Problem
-from rayolo.datasets.split_names import split_of_folder
+from rayolo.datasets.split_names import means_untrained, split_of_folder
 from rayolo.ingest.dataset import Dataset, LabelFiles
-from rayolo.ingest.tree import Tree, fold, images_among
+from rayolo.ingest.readers.folders import holds_labels, place, splits_of_folders
+from rayolo.ingest.readers.matching import folder_of, match_folders, match_moved, name_of, sole_namesakes
+from rayolo.ingest.tree import Tree, images_among
+from rayolo.runtime.storage.text import LFS_POINTER
 from yolo_core.errors import InputError
-from yolo_core.images import IMAGE_SUFFIXES
 
-IMAGE_FOLDERS = ("images", "image", "imgs", "img", "jpegimages")
-_LABEL_FOLDERS = ("labels", "label", "annotations", "annotation", "xml", "xmls")
-
-
-@lru_cache(maxsize=4096)
-def place(folder: str) -> str:
-    """A folder less the parts that say what it holds: `images/train` and `train/labels` are one place."""
-    return "/".join(part for part in fold(folder).split("/") if part not in ("", *IMAGE_FOLDERS, *_LABEL_FOLDERS))
+_NO_LABEL = re.compile(r"(^|/)(readme|licen[cs]e|notes?|class|train|val|test)[a-z._ -]*$", re.IGNORECASE)
+_SAMPLE_FILES, _HEAD_BYTES = 16, 1024
 
 
 def key_of(path: str) -> str:
@@ -41,33 +37,48 @@ def pair(tree: Tree, images: Sequence[str], labels: Sequence[str], beside: bool 
             pairs[image] = by_key[key]
         else:
             unpaired.append(image)
-    if unpaired:
-        claimed = set(pairs.values())
-        free = [label for label in labels if label not in claimed]
-        pairs |= _pair_loosely(unpaired, free, by_place=True)
-        if not pairs:
-            pairs = _pair_loosely(unpaired, free, by_place=False)
-    return pairs
+    if not unpaired:
+        return pairs
+    claimed = set(pairs.values())
+    pairs |= sole_namesakes(unpaired, [label for label in labels if label not in claimed], place)
+    pairs = match_moved(images, labels, match_folders(images, labels, pairs))
+    return pairs or sole_namesakes(images, labels, split_of_folder)
 
 
 def paired_labels(tree: Tree, paths: Sequence[str], labels: Sequence[str]) -> list[str]:
-    """Those of `labels` that belong to an image."""
-    return list(pair(tree, images_among(paths), labels, beside=True).values()) if labels else []
+    """Those of `labels` that belong to an image, or else those named like one, so that ingest can say why not."""
+    if not labels:
+        return []
+    if pairs := pair(tree, images := images_among(paths), labels, beside=True):
+        return list(pairs.values())
+    names = set(map(name_of, images))
+    return [label for label in labels if name_of(label) in names]
 
 
-def _pair_loosely(images: Sequence[str], labels: Sequence[str], by_place: bool) -> dict[str, str]:
-    """Allow for case, accents and `a.jpg.txt`, and without `by_place` for folders of any name, if only one fits."""
+def unclaimed_labels(tree: Tree, files: Iterable[str], pairs: Mapping[str, str], start: re.Pattern[bytes]) -> list[str]:
+    """The files that no image has, less readmes and the like, in which `start` is not found.
 
-    def loose(path: str) -> str:
-        folder, _, stem = fold(key_of(path)).rpartition("/")
-        stem = stem.rpartition(".")[0] if stem.endswith(IMAGE_SUFFIXES) else stem
-        return f"{folder if by_place else split_of_folder(folder)}/{stem}"
+    Of many in one folder, a sample speaks for all.
+    """
 
-    image_keys, label_keys = [loose(image) for image in images], [loose(label) for label in labels]
-    image_counts, label_counts = Counter(image_keys), Counter(label_keys)
-    by_key = dict(zip(label_keys, labels, strict=True))
-    keyed = zip(images, image_keys, strict=True)
-    return {image: by_key[key] for image, key in keyed if image_counts[key] == label_counts[key] == 1}
+    def is_label(file: str) -> bool:
+        head = tree.head(file, _HEAD_BYTES)
+        return bool(start.search(head)) or head.startswith(LFS_POINTER) or file in tree.broken_links
+
+    claimed, by_folder = set(pairs.values()), defaultdict(list)
+    for file in sorted(file for file in files if file not in claimed):
+        by_folder[folder_of(file)].append(file)
+    served = set(map(folder_of, claimed)) if by_folder else set()
+    found = []
+    for folder, strays in by_folder.items():
+        if folder in served and holds_labels(folder) and not any(map(_NO_LABEL.search, strays)):
+            found += strays
+            continue
+        full = [file for file in strays if tree.files[file][0] or file in tree.broken_links]
+        verdicts = {file: is_label(file) for file in full[:: len(full) // _SAMPLE_FILES + 1]}
+        usual = any(verdicts.values()) or (folder in served and len(full) <= len(verdicts))
+        found += [file for file in strays if verdicts.get(file, usual)]
+    return found
 
 
 def _choose(tree: Tree, image: str, labels: list[str], beside: bool | None) -> str:
@@ -85,12 +96,29 @@ def _choose(tree: Tree, image: str, labels: list[str], beside: bool | None) -> s
 
 def splits_by_folder(tree: Tree, images: Sequence[str], pairs: Mapping[str, str]) -> dict[str, list[str]]:
     """For a dataset that does not list its splits. Folders with no labels at all, such as masks, are left out."""
-    labelled = {image.rpartition("/")[0] for image in pairs}
-    split_names = {folder: split_of_folder(f"{tree.root.name}/{folder}") or "train" for folder in labelled}
+    labelled = {(folder_of(image), folder_of(label)) for image, label in pairs.items()}
+    by_images, by_labels = (splits_of_folders({folders[side] for folders in labelled}) for side in (0, 1))
+    default = split_of_folder(tree.root.name) or "train"
+    if {"train", "trainval"} & {*by_images.values(), *by_labels.values()}:
+        default = "train"
     splits = defaultdict(list)
     for image in images:
-        if name := split_names.get(image.rpartition("/")[0]):
-            splits[name].append(image)
+        if (folder := folder_of(image)) in by_images:
+            name = by_images[folder] or (by_labels[folder_of(pairs[image])] if image in pairs else None)
+            splits[name or default].append(image)
+    return splits
+
+
+def with_the_rest(
+    tree: Tree, listed: Mapping[str, list[str]], images: Sequence[str], pairs: Mapping[str, str]
+) -> dict[str, list[str]]:
+    """The `listed` splits. Lists for `val` or `test` alone leave the other images to their folders."""
+    splits = dict(listed)
+    if not any(members and not means_untrained(name) for name, members in listed.items()):
+        taken = {image for members in listed.values() for image in members}
+        for name, members in splits_by_folder(tree, images, pairs).items():
+            if not splits.get(name) and any(image in pairs and image not in taken for image in members):
+                splits[name] = [image for image in members if image not in taken]
     return splits
 
 
@@ -111,9 +139,5 @@ def paired_dataset(
             if label and count > 1
         ]
     numbered = {name: [numbers[image] for image in members] for name, members in splits.items() if members}
-    return Dataset(images, numbered, labels, problems)
-
-
-def unlisted_images(tree: Tree, dataset: Dataset) -> list[Problem]:
-    others = sorted(images_among(tree.files.keys() - set(dataset.images)))
-    return [Problem(Kind.UNLISTED_IMAGE, path, None, "in no split and no annotation file; left out") for path in others]
+    unused = {image: label for image, label in pairs.items() if image not in numbers}
+    return Dataset(images, numbered, labels, problems, unused_pairs=unused)

@@ -3,14 +3,17 @@
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 from rayolo.datasets.problems import Kind, Problem
 from rayolo.datasets.split_names import split_of_folder
 from rayolo.ingest import limits
-from rayolo.ingest.tree import Tree, images_among, is_outside
+from rayolo.ingest.readers.folders import holds_labels, signature
+from rayolo.ingest.readers.matching import folder_of, match_folders, name_of
+from rayolo.ingest.tree import Tree, fold, images_among, is_outside
 from yolo_core.errors import InputError
 
+LIST_SUFFIXES = (".txt", ".list")
 _MAX_PARTS = 64
 # Each try may be a request, so a folder that is nowhere is not looked for once for each of its images.
 _TRIES_PER_FOLDER = 20
@@ -23,25 +26,35 @@ class Resolver:
         self._tree, self._file, self._preference = tree, file, preference
         self._folder = posixpath.dirname(file)
         self._base = _tidy(base)
+        self._taken: set[str] = set()  # The folders in which lists have found their images.
 
     def file(self, written: str, near: str | None = None) -> str | None:
         return self._resolve(_tidy(written), self._tree.find, near)
 
-    def images(self, written: str, problems: list[Problem]) -> list[str]:
-        """Those in a folder, or those that a list file names."""
-        if written.lower().endswith((".txt", ".list")):
-            return [] if (file := self.file(written)) is None else self.listed_images(file, problems)
+    def images(self, written: str, problems: list[Problem], split: str | None = None, search: bool = True) -> list[str]:
+        """Those in a folder, or those that a list file names. `search` allows listing all around a named file."""
+        if written.lower().endswith(LIST_SUFFIXES):
+            return [] if (file := self.file(written)) is None else self.listed_images(file, problems, split, search)
         folder = self._resolve(_tidy(written), lambda path: path if images_among(self._tree.under(path)) else None)
+        if folder is None:
+            if search:
+                self._tree.include(self._folder)
+            folder = self._respelled(_tidy(written))
         return [] if folder is None else images_among(self._tree.under(folder))
 
-    def listed_images(self, list_file: str, problems: list[Problem]) -> list[str]:
-        """The images that a list file names, one a line. Those that are not there become problems."""
-        tree, images = self._tree, []
+    def listed_images(
+        self, list_file: str, problems: list[Problem], split: str | None = None, search: bool = True
+    ) -> list[str]:
+        """The images that a list file names, one a line. Those that are not found become problems of `split`."""
+        tree = self._tree
+        lines: list[tuple[int, str]] = []
+        found: dict[str, str] = {}
         folders: dict[str, str] = {}
         tries: Counter[str] = Counter()
         for number, line in enumerate(tree.lines(list_file, limits.MAX_LIST_BYTES), 1):
             if not line or (line.startswith("#") and not images_among([line])):
                 continue
+            lines.append((number, line))
             written, _, name = _tidy(line).rpartition("/")
             image = None
             if written in folders:
@@ -52,10 +65,26 @@ class Resolver:
                     folders[written] = posixpath.dirname(image)
                     tree.include(folders[written])
             if image:
-                images.append(image)
-            else:
-                problems.append(Problem(Kind.MISSING_IMAGE, list_file, number, f"{line} is not there"))
-        return images
+                found[line] = image
+        if missing := [(number, line) for number, line in lines if line not in found]:
+            if search and tries.keys() - folders.keys():
+                tree.include(self._folder)
+            problems += find_by_name(tree, list_file, missing, found, self._taken, split)
+        self._taken.update(folders.values())
+        return [found[line] for _, line in lines if line in found]
+
+    def _respelled(self, written: str) -> str | None:
+        """The one folder that is spelled otherwise, as `Validation_Images` is for `images/val`."""
+        folders = {folder_of(image) for image in images_among(self._tree.files)}
+        for tail in _tails(written):
+            meant = signature(tail)
+            fitting = [folder for folder in folders if fold(folder) == fold(posixpath.join(self._folder, tail))]
+            if meant.split and not fitting:
+                meant = meant._replace(words=signature(self._folder).words + meant.words)
+                fitting = [folder for folder in folders if signature(folder) == meant and not holds_labels(folder)]
+            if fitting:
+                return fitting[0] if len(fitting) == 1 else None
+        return None
 
     def _resolve(self, written: str, find: Callable[[str], str | None], near: str | None = None) -> str | None:
         tree = self._tree
@@ -90,6 +119,45 @@ class Resolver:
             f"{tree.show(self._file)}: {written} could be {tree.show(inside)} or {tree.show(outside)}. "
             "Choose with --set data.paths=inside or --set data.paths=as-written."
         )
+
+
+def find_by_name(
+    tree: Tree,
+    list_file: str,
+    missing: Sequence[tuple[int, str]],
+    found: dict[str, str],
+    taken: Collection[str],
+    split: str | None,
+) -> list[Problem]:
+    """Add to `found` (line -> image) the `missing` lines whose images have another suffix, or lie in another folder.
+
+    That is how an export without images looks beside them. `taken` are the folders of other lists.
+    """
+    everything = images_among(tree.files)
+    files = {line: _as_file(line) for line in (*found, *(line for _, line in missing))}
+    own = set(map(folder_of, found.values()))
+    images = [image for image in everything if folder_of(image) not in taken or folder_of(image) in own]
+    known = {image: files[line] for line, image in found.items()}
+    matched = {file: image for image, file in match_folders(images, list(dict.fromkeys(files.values())), known).items()}
+    namesakes = {name_of(image): image for image in reversed(everything)}
+    problems = []
+    for number, line in missing:
+        if image := matched.get(files[line]):
+            found[line] = image
+            continue
+        if namesake := namesakes.get(name_of(files[line])):
+            message = f"{line} is not at that path. {namesake} has its name, but cannot be told to be the same image"
+        elif tree.broken_folders:
+            message = f"{line} was not found, and {tree.broken_folders[0]} is a link to nothing"
+        else:
+            message = f"{line} is not there"
+        problems.append(Problem(Kind.MISSING_IMAGE, list_file, number, message, split))
+    return problems
+
+
+def _as_file(line: str) -> str:
+    """A list may give names with no suffix."""
+    return _tidy(line) if images_among([_tidy(line)]) else f"{_tidy(line)}.jpg"
 
 
 def _tidy(written: str) -> str:

@@ -4,20 +4,23 @@ import math
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from xml.etree.ElementTree import Element
 
 from rayolo.config.class_map import tidy_name
 from rayolo.config.data import DataSettings
-from rayolo.datasets.problems import Kind, Problem
+from rayolo.datasets.problems import Problem
 from rayolo.datasets.split_names import USUAL_SPLITS, usual_split_name
 from rayolo.ingest import limits
 from rayolo.ingest.dataset import BadLabelsError, Box, Dataset, LabelFile, LabelFiles, Layout
-from rayolo.ingest.readers.pairing import key_of, pair, paired_dataset, paired_labels, splits_by_folder
+from rayolo.ingest.readers.pairing import key_of, pair, paired_dataset, paired_labels, unclaimed_labels, with_the_rest
+from rayolo.ingest.readers.paths import find_by_name
+from rayolo.ingest.readers.shapes import around_rotated
 from rayolo.ingest.readers.xml_file import parse_xml
-from rayolo.ingest.tree import Tree, fold, images_among, with_suffix
+from rayolo.ingest.tree import ANY_IMAGE_SUFFIXES, Tree, fold, images_among, with_suffix
 
 _IMAGE_SET = re.compile(r"(.*/|)ImageSets/(?:Main/)?([^/]+)\.txt", re.IGNORECASE)
+_VOC_START = re.compile(rb"<annotation[\s>]", re.IGNORECASE)
 _FLAGS = {"1": True, "1.0": True, "true": True, "yes": True}
 _FLAGS |= dict.fromkeys(("0", "0.0", "false", "no", "", "unspecified"), False)
 
@@ -27,35 +30,44 @@ def _read(tree: Tree, _labels: list[str], _settings: DataSettings) -> Dataset:
     images, files = images_among(paths), with_suffix(paths, ".xml")
     pairs = pair(tree, images, files)
     problems: list[Problem] = []
-    splits = _image_sets(tree, paths, images, problems) or splits_by_folder(tree, images, pairs)
-    dataset = paired_dataset(splits, pairs, LabelFiles(parse_annotation, [], in_pixels=True), files)
+    listed = _image_sets(tree, paths, images, pairs, problems)
+    splits = with_the_rest(tree, listed, images, pairs)
+    strays = unclaimed_labels(tree, files, pairs, _VOC_START)
+    dataset = paired_dataset(splits, pairs, LabelFiles(parse_annotation, [], in_pixels=True), strays)
     dataset.problems += problems
+    dataset.listed = set(listed)
     return dataset
 
 
 def _image_sets(
-    tree: Tree, paths: Sequence[str], images: Sequence[str], problems: list[Problem]
+    tree: Tree, paths: Sequence[str], images: Sequence[str], pairs: Mapping[str, str], problems: list[Problem]
 ) -> dict[str, list[str]]:
     sets = [match for path in with_suffix(paths, ".txt") if (match := _IMAGE_SET.fullmatch(path))]
-    by_key = {key_of(image): image for image in images} if sets else {}
+    if not sets:
+        return {}
+    # A name leads to an image through its label file too, wherever that image is.
+    by_key = {key_of(label): image for image, label in pairs.items()}
+    by_key |= {key_of(image): image for image in images if image in pairs or key_of(image) not in by_key}
     by_key = {fold(key): image for key, image in by_key.items()} | by_key
-    splits = defaultdict(list)
-    missing: set[str] = set()
-    for match in sets:
+    splits: dict[str, list[str]] = defaultdict(list)
+    reported: set[str] = set()
+    # trainval repeats train and val, which are the splits that lose a missing image.
+    for match in sorted(sets, key=lambda match: usual_split_name(match[2]) not in ("train", "val", "test")):
         name = "train" if match[2] == "default" else usual_split_name(match[2])  # CVAT's name for "all".
-        lines = tree.lines(match[0], limits.MAX_LIST_BYTES)
-        if name not in USUAL_SPLITS and all(re.search(r"\s-?[01]$", line) for line in lines if line):
+        lines = [(n, line) for n, line in enumerate(tree.lines(match[0], limits.MAX_LIST_BYTES), 1) if line]
+        if name not in USUAL_SPLITS and all(re.search(r"\s-?[01]$", line) for _, line in lines):
             continue  # A list for one class, such as cat_train.txt.
-        for number, line in enumerate(lines, 1):
-            if line:
-                written = line.replace("\\", "/")
-                file = written if images_among([written]) else f"{written}.jpg"
-                keys = [key_of(match[1] + path) for path in (file, f"{name}/{file}", posixpath.basename(file))]
-                if image := next((by_key[k] for key in keys for k in (key, fold(key)) if k in by_key), None):
-                    splits[name].append(image)
-                elif keys[0] not in missing:  # trainval repeats train and val.
-                    missing.add(keys[0])
-                    problems.append(Problem(Kind.MISSING_IMAGE, match[0], number, f"there is no image {line}"))
+        found = {}
+        for _, line in lines:
+            written = line.replace("\\", "/")
+            file = written if with_suffix([written], ".xml", *ANY_IMAGE_SUFFIXES) else f"{written}.jpg"
+            keys = [key_of(match[1] + path) for path in (file, f"{name}/{file}", posixpath.basename(file))]
+            if image := next((by_key[k] for key in keys for k in (key, fold(key)) if k in by_key), None):
+                found[line] = image
+        if missing := [(n, line) for n, line in lines if line not in found and match[1] + line not in reported]:
+            problems += find_by_name(tree, match[0], missing, found, (), name)
+            reported.update(match[1] + line for _, line in missing if line not in found)
+        splits[name] += [found[line] for _, line in lines if line in found]
     return splits
 
 
@@ -74,18 +86,39 @@ def parse_annotation(data: bytes) -> LabelFile:
 
 def _box(element: Element, line: int) -> Box:
     name = tidy_name(element.findtext("name") or "")
-    frames = element.findall("bndbox")
+    frames = element.findall("bndbox") or element.findall("robndbox")
     if not name or len(frames) != 1:
         raise BadLabelsError(line, "an <object> needs a <name> and one <bndbox>")
-    corners = []
-    for tag in ("xmin", "ymin", "xmax", "ymax"):
-        if (value := _number(text := frames[0].findtext(tag))) is None:
-            raise BadLabelsError(line, f"<{tag}> must be a number with a decimal point, but is {text!r:.40}")
-        corners.append(value)
+    if frames[0].tag == "robndbox":  # roLabelImg's, in radians.
+        x, y, width, height, angle = _numbers(frames[0], ("cx", "cy", "w", "h", "angle"), line)
+        corners = around_rotated(
+            (x - width / 2, y - height / 2, x + width / 2, y + height / 2), math.degrees(angle % math.tau)
+        )
+    else:
+        x1, y1, x2, y2 = _numbers(frames[0], ("xmin", "ymin", "xmax", "ymax"), line)
+        corners = around_rotated((x1, y1, x2, y2), _rotation(element))
     difficult = (element.findtext("difficult") or "").strip().lower()
     if difficult not in _FLAGS:
         raise BadLabelsError(line, f"<difficult> must be 0 or 1, but is {difficult!r:.40}")
-    return Box(name, (corners[0], corners[1], corners[2], corners[3]), line, _FLAGS[difficult])
+    return Box(name, corners, line, _FLAGS[difficult])
+
+
+def _rotation(element: Element) -> float:
+    """CVAT writes a turned box as it was before the turn, and the degrees as an attribute."""
+    for attributes in element.findall("attributes"):
+        for attribute in attributes:
+            if (attribute.findtext("name") or "").strip() == "rotation":
+                return _number(attribute.findtext("value")) or 0
+    return 0
+
+
+def _numbers(frame: Element, tags: Sequence[str], line: int) -> list[float]:
+    values = []
+    for tag in tags:
+        if (value := _number(text := frame.findtext(tag))) is None:
+            raise BadLabelsError(line, f"<{tag}> must be a number with a decimal point, but is {text!r:.40}")
+        values.append(value)
+    return values
 
 
 def _number(text: str | None) -> float | None:

@@ -1,22 +1,76 @@
 """One YOLO or Darknet label file: a row an object, in fractions of the image."""
 
 import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 
-from rayolo.datasets.problems import Kind
+from rayolo.datasets.problems import Kind, Problem
 from rayolo.ingest import limits
-from rayolo.ingest.dataset import BadLabelsError, Box, LabelFile
+from rayolo.ingest.dataset import BadLabelsError, Box, LabelFile, Parser
+from rayolo.ingest.readers.long_rows import (
+    Shape,
+    Verdict,
+    is_surely_pose,
+    joined_length,
+    pose_length,
+    second_row_at,
+    shape_of,
+    verdict_on,
+)
+from rayolo.ingest.readers.shapes import around_points
 
 # No overshoot is as large as this, and hardly any box in pixels is as small.
 _SURELY_PIXELS = 2.0
+_ROWS_TO_JUDGE_A_FOLDER = 10
+_RUN_TOGETHER = "rows seem to have run together here. Put each object on a line of its own"
+_POSE_OR_POLYGON = (
+    "this could be a polygon or a box with keypoints, and the dataset has rows like each. "
+    "If they are keypoints, give `kpt_shape` in a data YAML"
+)
+
+
+def parse_rows(data: bytes) -> LabelFile:
+    """Rows of `class x y width height`, or of a class and a polygon, either with one more number at the end."""
+    return _parse(data, Verdict.POLYGONS)
 
 
 def parse_keypoint_rows(data: bytes) -> LabelFile:
     """Rows of a pose dataset: what follows the box is not a polygon."""
-    return parse_rows(data, keypoints=True)
+    return _parse(data, Verdict.POSES)
 
 
-def parse_rows(data: bytes, keypoints: bool = False) -> LabelFile:
-    """Rows of `class x y width height`, or of a class and a polygon, either with one more number at the end."""
+def parse_joined_rows(data: bytes) -> LabelFile:
+    return _parse(data, Verdict.JOINED_ROWS)
+
+
+def parse_unclear_rows(data: bytes) -> LabelFile:
+    return _parse(data, Verdict.UNCLEAR)
+
+
+def reconsider_polygons(findings: Sequence[Problem]) -> dict[Parser, list[str]]:
+    """The files to parse again, and how, because their folder or the dataset shows that they hold no polygons."""
+    shapes: dict[str, Counter[str]] = defaultdict(Counter)
+    files: dict[str, dict[str, None]] = defaultdict(dict)
+    for finding in findings:
+        if finding.kind == Kind.POLYGON:
+            folder = finding.file.rpartition("/")[0]
+            shapes[folder][finding.message] += 1
+            files[folder][finding.file] = None
+    overall = verdict_on(sum(shapes.values(), Counter()))
+    parsers = {
+        Verdict.POSES: parse_keypoint_rows,
+        Verdict.JOINED_ROWS: parse_joined_rows,
+        Verdict.UNCLEAR: parse_unclear_rows,
+    }
+    again: dict[Parser, list[str]] = defaultdict(list)
+    for folder, counts in shapes.items():
+        telling = counts.total() - counts[Shape.POLYGON_OR_POSE]
+        if parser := parsers.get(verdict_on(counts) if telling >= _ROWS_TO_JUDGE_A_FOLDER else overall):
+            again[parser] += files[folder]
+    return again
+
+
+def _parse(data: bytes, verdict: Verdict) -> LabelFile:
     try:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError:
@@ -24,25 +78,62 @@ def parse_rows(data: bytes, keypoints: bool = False) -> LabelFile:
     labels = LabelFile([], [])
     for line, row in enumerate(text.splitlines(), 1):
         if words := row.partition("#")[0].split():
-            if len(labels.boxes) == limits.MAX_BOXES_PER_IMAGE:
-                raise BadLabelsError(line, f"more than {limits.MAX_BOXES_PER_IMAGE:,} boxes in one image")
-            labels.boxes.append(_box(words[:5] if keypoints else words, line, labels))
+            numbers = _numbers(words, line)
+            if len(numbers) > 6:
+                _add_long_row(words, numbers, line, labels, verdict)
+            else:
+                _add(numbers, line, labels)
     return labels
 
 
-def _box(words: list[str], line: int, labels: LabelFile) -> Box:
+def _numbers(words: list[str], line: int) -> list[float]:
     try:
-        class_id, *values = map(float, words)
+        numbers = list(map(float, words))
     except ValueError:
-        class_id, values = math.nan, []
-    if len(values) < 4 or not math.isfinite(class_id + sum(values)):
+        numbers = []
+    if len(numbers) < 5 or not math.isfinite(sum(numbers)):
         raise BadLabelsError(
             line,
             "expected `class x y width height`, as numbers with a decimal point and spaces between, "
             f"but found {' '.join(words)[:60]!r}",
         )
-    if not class_id.is_integer():
+    if not numbers[0].is_integer():
         raise BadLabelsError(line, f"the class is {words[0]}, not a whole number")
+    return numbers
+
+
+def _add_long_row(words: list[str], numbers: list[float], line: int, labels: LabelFile, verdict: Verdict) -> None:
+    if verdict == Verdict.POSES or is_surely_pose(numbers):
+        for start in range(0, len(words), pose_length(words, numbers)):
+            labels.notes.append((Kind.KEYPOINTS, line, "a box with keypoints; the box is used"))
+            _add(numbers[start : start + 5], line, labels)
+        return
+    length = joined_length(words, numbers)
+    # A polygon has an odd number of words, and no coordinate above 1.
+    if length and (verdict == Verdict.JOINED_ROWS or len(words) % 2 == 0 or max(numbers[length::length]) > 1):
+        labels.notes.append((Kind.JOINED_ROWS, line, f"{len(words) // length} rows on one line; each is read"))
+        for start in range(0, len(words), length):
+            _add(numbers[start : start + length], line, labels)
+        return
+    shape = shape_of(words, numbers)
+    if shape != Shape.LIKE_POSE and (second := second_row_at(words, numbers)):
+        if numbers[second] <= 1:
+            shape = Shape.LIKE_GLUED
+        elif max(numbers[1:second]) <= _SURELY_PIXELS:
+            raise BadLabelsError(line, _RUN_TOGETHER)
+    if verdict == Verdict.JOINED_ROWS and shape == Shape.LIKE_GLUED:
+        raise BadLabelsError(line, _RUN_TOGETHER)
+    if verdict == Verdict.UNCLEAR and shape in (Shape.LIKE_POSE, Shape.POLYGON_OR_POSE):
+        raise BadLabelsError(line, _POSE_OR_POLYGON)
+    _add(numbers, line, labels)
+    labels.notes.append((Kind.POLYGON, line, shape))
+
+
+def _add(numbers: list[float], line: int, labels: LabelFile) -> None:
+    """A class and a box or a polygon."""
+    if len(labels.boxes) == limits.MAX_BOXES_PER_IMAGE:
+        raise BadLabelsError(line, f"more than {limits.MAX_BOXES_PER_IMAGE:,} boxes in one image")
+    class_id, *values = numbers
     if len(values) % 2:
         extra = values.pop()
         if not (0 <= extra <= 1 or extra.is_integer()):
@@ -57,7 +148,7 @@ def _box(words: list[str], line: int, labels: LabelFile) -> Box:
         )
     if len(values) == 4:
         x, y, width, height = values
-        return Box(str(int(class_id)), (x - width / 2, y - height / 2, x + width / 2, y + height / 2), line)
-    labels.notes.append((Kind.POLYGON, line, "a polygon; its bounding box is used"))
-    xs, ys = values[::2], values[1::2]
-    return Box(str(int(class_id)), (min(xs), min(ys), max(xs), max(ys)), line)
+        corners = x - width / 2, y - height / 2, x + width / 2, y + height / 2
+    else:
+        corners = around_points(values[::2], values[1::2])
+    labels.boxes.append(Box(str(int(class_id)), corners, line))

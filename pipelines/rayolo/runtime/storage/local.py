@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from rayolo.runtime.storage.location import Entry, Location, StorageUnavailable
+from rayolo.runtime.storage.location import BROKEN_LINK, Entry, Location, StorageUnavailable
 from yolo_core.errors import InputError
 
 DEFAULT_HOME = "~/.rayolo"
@@ -51,7 +51,7 @@ class LocalLocation(Location):
     def exists(self) -> bool:
         return os.path.exists(self.path)
 
-    def list(self) -> Iterator[Entry]:
+    def list(self, broken_links: bool = False) -> Iterator[Entry]:
         pending: list[tuple[str, tuple[str, ...]]] = [("", ())]
         while pending:
             prefix, above = pending.pop()
@@ -66,6 +66,8 @@ class LocalLocation(Location):
                     try:
                         status = child.stat()
                     except OSError as error:
+                        if broken_links and child.is_symlink():
+                            yield Entry(self, prefix + child.name, 0, BROKEN_LINK, 0)
                         if child.is_symlink() or isinstance(error, FileNotFoundError):
                             continue  # A link to nothing, or a file deleted a moment ago.
                         raise
@@ -73,6 +75,10 @@ class LocalLocation(Location):
                         pending.append((f"{prefix}{child.name}/", (*above, real)))
                     elif stat.S_ISREG(status.st_mode) and not child.name.startswith(_PRIVATE):
                         yield _entry(self, prefix + child.name, status)
+
+    def folders(self) -> Iterator[str]:
+        with suppress(FileNotFoundError), self._explained(), os.scandir(self.path) as children:
+            yield from (child.name for child in children if not os.path.isfile(child.path))
 
     def read(self) -> bytes:
         with self._explained(), open(self.path, "rb", buffering=0) as file:

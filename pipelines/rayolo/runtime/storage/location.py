@@ -8,6 +8,8 @@ from typing import BinaryIO, NamedTuple
 
 from yolo_core.errors import RunError
 
+BROKEN_LINK = "broken link"
+
 
 class StorageUnavailable(RunError):
     """Storage kept failing for a reason that may pass. It says nothing about the file."""
@@ -56,8 +58,15 @@ class Location(ABC):
         """Whether this is a file or a folder."""
 
     @abstractmethod
-    def list(self) -> Iterator[Entry]:
-        """Every file at any depth below this folder, in no set order; none if there is no folder."""
+    def list(self, broken_links: bool = False) -> Iterator[Entry]:
+        """Every file at any depth below this folder, in no set order; none if there is no folder.
+
+        With `broken_links`, a link to nothing is listed too, with the version `BROKEN_LINK`.
+        """
+
+    @abstractmethod
+    def folders(self) -> Iterator[str]:
+        """The names of the folders directly in this one, and of links to nothing, which may have been folders."""
 
     @abstractmethod
     def read(self) -> bytes: ...

@@ -68,17 +68,17 @@ class S3Location(Location):
     def exists(self) -> bool:
         return self.entry() is not None or bool(self._page(MaxKeys=1).get("Contents"))
 
-    def list(self) -> Iterator[Entry]:
-        page = self._page()
-        while True:
+    def list(self, broken_links: bool = False) -> Iterator[Entry]:
+        for page in self._pages():
             for item in page.get("Contents", ()):
                 # A key that ends in a slash is a console's marker for an empty folder.
                 if not item["Key"].endswith("/") and _TRIAL not in item["Key"]:
                     path = item["Key"].removeprefix(self._prefix)
                     yield Entry(self, path, item["Size"], item["ETag"], item["LastModified"].timestamp())
-            if not page.get("IsTruncated"):
-                return
-            page = self._page(ContinuationToken=page["NextContinuationToken"])
+
+    def folders(self) -> Iterator[str]:
+        for page in self._pages(Delimiter="/"):
+            yield from (item["Prefix"].removeprefix(self._prefix)[:-1] for item in page.get("CommonPrefixes", ()))
 
     def read(self) -> bytes:
         return self._get()[0]
@@ -163,6 +163,11 @@ class S3Location(Location):
 
     def _request(self, action: Action, call: Callable[[S3Client], Result]) -> Result:
         return request(str(self), action, self._top, call)
+
+    def _pages(self, **options: Any) -> Iterator[ListObjectsV2OutputTypeDef]:
+        yield (page := self._page(**options))
+        while page.get("IsTruncated"):
+            yield (page := self._page(**options, ContinuationToken=page["NextContinuationToken"]))
 
     def _page(self, **options: Any) -> ListObjectsV2OutputTypeDef:
         return self._request("list", lambda s3: s3.list_objects_v2(Bucket=self.bucket, Prefix=self._prefix, **options))

@@ -12,6 +12,8 @@ MAX_YAML_BYTES = 1 << 20
 MAX_YAML_DEPTH = 20
 MAX_YAML_VALUES = 100_000
 YAML_NULLS = ("", "~", "null", "Null", "NULL", "None")
+LFS_POINTER = b"version https://git-lfs"
+LFS_FAULT = "a Git LFS pointer, and not the file itself. Run `git lfs pull` in the clone"
 _LAYOUT = re.compile(r"^[ \xa0-]+|:[ \xa0]+", re.MULTILINE)
 
 
