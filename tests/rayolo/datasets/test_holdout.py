@@ -136,6 +136,10 @@ def test_no_frame_changes_side_or_gains_a_neighbour_as_more_arrive(store, name, 
     assert len(train | val) > 0.85 * sum(lengths)
 
 
+def test_numbered_frames_that_were_taken_far_apart_are_still_a_clip(store):
+    assert leak(*store.divide(clips([300], "{n}.jpg", bits=22))) == 0
+
+
 def test_frames_that_arrive_between_earlier_ones_join_their_stretch(store):
     frames = clips([900], NAMES[0], bits=2)
     before = store.divide({path: frame for path, frame in frames.items() if frame[1] % 3 == 0})
@@ -256,4 +260,4 @@ def test_near_hashes_are_found_without_comparing_all_pairs(count):
     noise = np.bitwise_or.reduce(np.uint64(1) << chance.integers(0, 64, (count, 6)).astype(np.uint64), axis=1)
     first, second, _ = near_pairs(np.concatenate([originals, originals ^ noise]))
     assert np.count_nonzero(second - first == count) > 0.95 * count
-    assert np.count_nonzero(abs(second - first) != count) < 0.005 * count
+    assert np.count_nonzero(abs(second - first) != count) < 0.04 * len(first)

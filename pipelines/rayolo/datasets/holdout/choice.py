@@ -25,7 +25,7 @@ def choose_sides(images: Split, relations: Relations, earlier: Sides, target: Ta
 
     sizes, trained, held = np.bincount(groups), count(earlier == Side.TRAIN), count(earlier == Side.VAL)
     order = np.lexsort((relations.positions, groups))
-    is_clip = count(order[1:][np.diff(relations.positions[order]) == 1]) > 0
+    is_clip = count(relations.in_clip) > 0
     # A lone image is drawn by the start of its hash, and a group by the end of its first image's.
     digits = images.hash_numbers[order[np.cumsum(sizes) - sizes]]
     draws = np.where(sizes == 1, digits[:, 0], digits[:, 1]) / 2.0**64

@@ -1,11 +1,10 @@
 """Finds the images that look nearly the same, by the Hamming distance between their perceptual hashes."""
 
 import math
-from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Rows = NDArray[np.intp]
 Phashes = NDArray[np.uint64]
@@ -13,7 +12,8 @@ Phashes = NDArray[np.uint64]
 BITS = 64
 ALIKE = 16
 """The most bits by which two images differ if they show one scene, given that their names are consecutive."""
-_FALSE_PAIRS_PER_IMAGE = 1e-3
+_FARTHEST = 18
+_FALSE_PER_IMAGE, _FALSE_PER_PAIR = 1e-3, 0.03
 _NEAREST = 8
 _ROUNDS = 12
 _COMPARISONS_PER_ROUND = 400_000
@@ -36,9 +36,11 @@ def near_pairs(phashes: Phashes) -> Pairs:
     """Each image with its nearest few, among those too near for chance. Equal hashes are paired with their first."""
     distinct, firsts, inverse = np.unique(phashes, return_index=True, return_inverse=True)
     repeats = np.flatnonzero((firsts[inverse] != np.arange(len(phashes))) & (phashes != 0))
-    nearest = _nearest(distinct, _radius(len(distinct)))
+    nearest = _nearest(distinct)
     rows, columns = np.nonzero(nearest != _NO_PAIR)
     distances, others = np.divmod(nearest[rows, columns], 1 << _ROW_BITS)
+    near = distances <= radius(len(distinct), distances)
+    rows, others, distances = rows[near], others[near], distances[near]
     return Pairs(
         np.concatenate([repeats, firsts[rows]]),
         np.concatenate([firsts[inverse[repeats]], firsts[others]]),
@@ -46,13 +48,16 @@ def near_pairs(phashes: Phashes) -> Pairs:
     )
 
 
-def _radius(images: int) -> int:
-    """The more images there are, the nearer two come by chance."""
-    within = accumulate(math.comb(BITS, bits) / 2**BITS for bits in range(ALIKE + 1))
-    return sum(chance * images <= _FALSE_PAIRS_PER_IMAGE for chance in within) - 1
+def radius(images: int, distances: ArrayLike = ()) -> int:
+    """The widest within which chance explains hardly a pair, or hardly any of those found at `distances`."""
+    by_chance = images**2 * np.cumsum([math.comb(BITS, bits) / 2**BITS for bits in range(_FARTHEST + 1)])
+    found = np.bincount(np.asarray(distances, np.int64), minlength=_FARTHEST + 1).cumsum()
+    return int(
+        np.flatnonzero(by_chance <= np.maximum(_FALSE_PER_IMAGE * images, _FALSE_PER_PAIR * found)).max(initial=0)
+    )
 
 
-def _nearest(phashes: Phashes, radius: int) -> NDArray[np.int64]:
+def _nearest(phashes: Phashes) -> NDArray[np.int64]:
     """(n, _NEAREST) a distance above `_ROW_BITS` bits of a row, or `_NO_PAIR`.
 
     Hashes that share most bits lie close together in some of the orders that shuffled bits give (Charikar, 2002).
@@ -67,7 +72,7 @@ def _nearest(phashes: Phashes, radius: int) -> NDArray[np.int64]:
         ordered, found = phashes[order], np.full((count, 2 * window), _NO_PAIR)
         for step in range(1, window + 1):
             distances = distances_between(ordered[:-step], ordered[step:])
-            near = np.flatnonzero(distances <= radius)
+            near = np.flatnonzero(distances <= _FARTHEST)
             first, second, high = order[near], order[near + step], distances[near].astype(np.int64) << _ROW_BITS
             found[first, step - 1], found[second, -step] = high | second, high | first
         rows = np.flatnonzero((found != _NO_PAIR).any(axis=1))

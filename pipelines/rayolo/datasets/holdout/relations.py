@@ -2,19 +2,21 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rayolo.datasets.holdout.file_names import read_numbering
-from rayolo.datasets.holdout.phashes import ALIKE, Pairs, Rows, distances_between, near_pairs
+from rayolo.datasets.holdout.phashes import ALIKE, Pairs, Rows, distances_between, near_pairs, radius
 from rayolo.datasets.split import Mask, Split
 from yolo_core.errors import InputError
 
 APART = 1 << 20
 """How far the positions of unrelated images are from each other."""
 _MOST_VERSIONS = 32  # More images than this under one name and number merely have a common name.
-_ALIKE_SHARE = 0.3  # Of a series' consecutive pictures, for it to be a clip.
+# A series is a clip if this share of its steps are alike, or if they change this many bits on average. Chance gives 32.
+_ALIKE_SHARE, _CLIP_CHANGE = 0.3, 25
 _MANY_SERIES = 5
 _CUT, _RARE_CUTS = 24, 0.1  # A change of scene in bits, and as a share of a clip's steps.
 
@@ -27,6 +29,11 @@ class Relations:
     """(n,) equal for versions of one picture, 1 apart for consecutive frames, and otherwise at least `APART`."""
     pairs: Pairs
     """The images that look nearly the same."""
+
+    @cached_property
+    def in_clip(self) -> Mask:
+        """(n,) whether an image has a next or a previous frame."""
+        return np.isin(self.positions + 1, self.positions) | np.isin(self.positions - 1, self.positions)
 
     def distances_to(self, others: Mask) -> NDArray[np.int64]:
         """(n,) how many frames each image is from the nearest of `others`."""
@@ -45,7 +52,8 @@ class Relations:
     def leaks(self, held_out: Mask, trained: Mask) -> Mask:
         """Which held-out images have the next or previous frame, another version or a near copy in training."""
         leaking = held_out & (self.distances_to(trained) <= 1)
-        leaking[self.pairs_between(held_out, trained).first] = True
+        pairs = self.pairs_between(held_out, trained)
+        leaking[pairs.first[pairs.distances <= radius(len(leaking))]] = True
         return leaking
 
 
@@ -70,6 +78,7 @@ def find_relations(images: Split, longest: float) -> Relations:
     alike = follows & (changes <= ALIKE)
     sizes, steps = np.bincount(series, versions, len(named)), np.bincount(series, follows, len(named))
     is_clip = named | (np.bincount(series, alike, len(named)) >= _ALIKE_SHARE * steps)
+    is_clip |= np.bincount(series, changes * follows, len(named)) <= _CLIP_CHANGE * steps
     # One numbered series is just how files are named, but many short ones tell where each image is from.
     short = (steps > 0) & (sizes <= len(order) / _MANY_SERIES)
     is_clip |= short & (sizes[short].sum() >= len(order) / 2) & (short.sum() >= _MANY_SERIES)

@@ -63,7 +63,8 @@ def leave_gaps(sides: Sides, new: Mask, relations: Relations, target: Target) ->
     sides[near & new & (sides == Side.TRAIN)] = Side.GAP
 
     val, train, _ = relations.pairs_between(sides == Side.VAL, sides == Side.TRAIN)
-    movable = np.where(new[train], train, val)[new[train] | new[val]]
+    unordered = ~(relations.in_clip[train] & relations.in_clip[val])  # Between clips, the names know better.
+    movable = np.where(new[train], train, val)[unordered & (new[train] | new[val])]
     nearest_first = movable[np.sort(np.unique(movable, return_index=True)[1])]
     if len(nearest_first) <= target.images:  # More are a fixed camera's, whose images no gap would set apart.
         sides[nearest_first[: int(target.images / 2)]] = Side.GAP
