@@ -34,6 +34,8 @@ def decode_jpeg(data: bytes, opened: Image.Image, long_side: int | None, checked
     """
     reduction = next((by for by in (8, 4, 2) if long_side and by <= max(opened.size) // long_side), 1)
     progressive = "progressive" in opened.info
+    if not data.endswith(_END_OF_IMAGE):
+        data += _END_OF_IMAGE
     if _turbo_decode and opened.mode != "CMYK":
         width, height = (math.ceil(side / reduction) for side in opened.size)
         # When strict, it raises any of libjpeg's warnings. Most are harmless, which is decided below.
