@@ -28,10 +28,9 @@ from yolo_core.tiff import (
     stored_size,
 )
 
-IMAGE_SUFFIXES = (
-    *(".jpg", ".jpeg", ".jfif", ".png", ".webp", ".avif", ".bmp"),
-    *(".tif", ".tiff", ".gif", ".jp2", ".ppm", ".pgm"),
-)
+RARE_SUFFIXES = (".avif", ".gif", ".jpe", ".mpo", ".jp2", ".j2k", ".jpf", ".jpx", ".ppm", ".pgm", ".pbm", ".pnm")
+"""Of formats that many tools do not read, so that people keep a converted copy beside the file."""
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", *RARE_SUFFIXES)
 MAX_PIXELS = 80_000_000
 
 _TOO_LARGE = f"the image has more than {MAX_PIXELS:,} pixels; scale it down or cut it into tiles"
