@@ -20,7 +20,7 @@ _CAUSES: dict[str, str] = {
     Kind.UNCLEAR_SIZE: "boxes that may have been drawn on the image at another size or rotation. Say which",
     Kind.MISSING_IMAGE: "images that are named but were not found. Add them, or correct the names",
     Kind.ORPHAN_LABELS: "labels without their image. Add the images, or remove the labels",
-    Kind.UNPAIRED_LABELS: "labels that could not be paired with their images. Put each beside its image",
+    Kind.UNPAIRED_LABELS: "labels that could not be paired with their images. Give each its image's path and name",
     Kind.UNLISTED_LABELS: (
         "labelled folders that no split takes. Add them to a split, move them away, "
         "or give the dataset's YAML or .data file as the source"

@@ -83,6 +83,12 @@ class Dataset:
     unused_pairs: dict[str, str] = field(default_factory=dict)
     """image -> label file, for the labelled images that are in no split."""
 
+    def training_split(self) -> str:
+        """Where an image belongs that nothing else places."""
+        if len(self.splits) == 1:
+            return next(iter(self.splits))
+        return "trainval" if "trainval" in self.splits and "train" not in self.splits else "train"
+
 
 @dataclass(frozen=True)
 class Layout:

@@ -15,7 +15,8 @@ from rayolo.datasets.split import offsets_of
 from rayolo.ingest import limits
 from rayolo.ingest.catalog import Catalog
 from rayolo.ingest.dataset import BadLabelsError, LabelFiles, Labels, Parser
-from rayolo.ingest.tree import File, Tree, Unread
+from rayolo.ingest.tree import File, Tree
+from rayolo.ingest.unread import Unread
 from rayolo.ingest.workers import Workers, in_batches, read_files
 from rayolo.runtime.storage.location import Location
 from rayolo.runtime.storage.text import LFS_FAULT, LFS_POINTER

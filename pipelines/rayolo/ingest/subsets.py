@@ -13,7 +13,7 @@ def place_subsets(dataset: Dataset, settings: DataSettings) -> None:
     own = [name for name in splits if name not in (*USUAL_SPLITS, *chosen)]
     if not own or len(splits) == 1 or chosen[0] not in USUAL_SPLITS:
         return
-    train = "trainval" if "trainval" in splits and "train" not in splits else "train"
+    train = dataset.training_split()
     # `all` may repeat the others, so those that are kept from training take their images first.
     own.sort(key=lambda name: not means_untrained(name))
     taken = {dataset.images[row] for name, rows in splits.items() if name not in own for row in rows}

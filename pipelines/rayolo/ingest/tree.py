@@ -9,69 +9,13 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import NamedTuple
 
 from rayolo.ingest.archive import Member, read_members
+from rayolo.ingest.unread import ANY_IMAGE_SUFFIXES, FOREIGN_SUFFIXES, Unread
 from rayolo.runtime.storage.location import BROKEN_LINK, Location
 from rayolo.runtime.storage.roots import locate
 from rayolo.runtime.storage.text import LFS_FAULT, LFS_POINTER, decode_text
 from yolo_core.errors import InputError
-from yolo_core.images import IMAGE_SUFFIXES
 
-# Images that the decoder does not read. They pair with their labels as others do, so that their loss is counted.
-FOREIGN_SUFFIXES = tuple(
-    suffix
-    for suffix in [
-        ".gif",
-        ".jp2",
-        ".j2k",
-        ".jpf",
-        ".jpx",
-        ".jxl",
-        ".jpe",
-        ".mpo",
-        ".heic",
-        ".heif",
-        ".avif",
-        ".dcm",
-        ".dicom",
-        ".nii",
-        ".fits",
-        ".exr",
-        ".hdr",
-        ".tga",
-        ".psd",
-        ".pcx",
-        ".dib",
-        ".pbm",
-        ".pgm",
-        ".ppm",
-        ".pnm",
-        ".dng",
-        ".cr2",
-        ".cr3",
-        ".nef",
-        ".arw",
-        ".raf",
-        ".orf",
-        ".rw2",
-        ".svs",
-        ".ndpi",
-    ]
-    if suffix not in IMAGE_SUFFIXES
-)
-ANY_IMAGE_SUFFIXES = (*IMAGE_SUFFIXES, *FOREIGN_SUFFIXES)
 _SUBFOLDERS = "/\0"  # Ends a probe for a folder's subfolders.
-
-
-class Unread(NamedTuple):
-    """The content of a file that the listing alone shows to be of no use."""
-
-    reason: str
-    is_local: bool = True
-
-    def read(self) -> bytes:
-        return b""
-
-    def read_range(self, start: int, length: int) -> bytes:
-        return b""
 
 
 class File(NamedTuple):
@@ -140,10 +84,10 @@ class Tree:
             pending += self._subfolders.get(current, ())
         return sorted(found)
 
-    def unlisted_subfolders(self, folder: str) -> list[str]:
-        """The folders directly in `folder`, without the cost of listing their files; none if that has been done."""
+    def subfolders(self, folder: str) -> list[str]:
+        """The folders directly in `folder`, without the cost of listing their files."""
         if self._is_listed(folder):
-            return []
+            return sorted(self._subfolders.get(folder, ()))
         if folder not in self._shallow:
             self.probes[folder + _SUBFOLDERS], self._shallow[folder] = None, []
             with suppress(InputError):  # It is only a guess that there is something to find.
@@ -214,7 +158,7 @@ class Tree:
         """Ask what an earlier ingest asked, so that `fingerprint` can be compared with its own."""
         for probe in probes:
             if probe.endswith(_SUBFOLDERS):
-                self.unlisted_subfolders(probe.removesuffix(_SUBFOLDERS))
+                self.subfolders(probe.removesuffix(_SUBFOLDERS))
             elif probe.endswith("/"):
                 self.include(probe[:-1])
             else:

@@ -25,9 +25,9 @@ def break_link(data, path):
     os.symlink(link.parent / "nowhere", link)
 
 
-def to_gif(data, number):
+def to_dicom(data, number):
     (data.root / f"images/val/{number}.jpg").delete()
-    data.write({f"images/val/{number}.gif": None})
+    data.write({f"images/val/{number}.dcm": b"DICM"})
 
 
 @pytest.fixture
@@ -38,7 +38,7 @@ def split(data):
 
 EARLY = {
     "no image has this name|only images in other folders": lambda data, n: (data.root / f"images/val/{n}.jpg").delete(),
-    "val/0.gif: GIF images are not read": to_gif,
+    "val/0.dcm: DCM images are not read": to_dicom,
     "val/0.jpg: a link to a file that does not exist": lambda data, n: break_link(data, f"images/val/{n}.jpg"),
     "val/0.txt: a link to a file that does not exist": lambda data, n: break_link(data, f"labels/val/{n}.txt"),
     "val/0.txt: a Git LFS pointer": lambda data, n: data.write({f"labels/val/{n}.txt": POINTER}),
@@ -63,8 +63,8 @@ def test_a_small_split_that_loses_half_is_refused(split, cause, named, monkeypat
 
 
 def test_a_list_says_why_an_image_that_is_there_is_lost(data):
-    data.yolo("a").write({"images/b.jp2": b"", "labels/b.txt": ROW, "train.txt": "images/a.jpg\nimages/b.jpg"})
-    with pytest.raises(InputError, match=r"1 of 2 images(?s:.*)images/b.jp2: JP2 images are not read"):
+    data.yolo("a").write({"images/b.jxl": b"", "labels/b.txt": ROW, "train.txt": "images/a.jpg\nimages/b.jpg"})
+    with pytest.raises(InputError, match=r"1 of 2 images(?s:.*)images/b.jxl: JXL images are not read"):
         data.ingest()
 
 
@@ -207,3 +207,36 @@ def test_a_lone_subset_and_one_that_repeats_others_keep_their_names(data):
 
 def test_a_folder_named_for_evaluation_is_not_trained_on(data):
     assert sizes(data.yolo(["day/a", "night/b", "eval/c"]).ingest()) == {"train": 2, "val": 1}
+
+
+def test_a_subset_whose_images_are_gone_is_refused(data):
+    subsets(data, "darknet", train="ab", night="ab")
+    for name in "ab":
+        (data.root / f"obj_night_data/{name}.jpg").delete()
+    with pytest.raises(InputError, match="in `night`, 2 of 2 images"):
+        data.ingest()
+
+
+def test_images_whose_labels_are_still_in_an_archive_are_no_background(data):
+    data.yolo("a", "day/images", "day/labels").write({"night/images/b.jpg": None, "night/labels.zip": b"PK"})
+    with pytest.raises(InputError, match=r"night/images has no label files, and night/labels\.zip"):
+        data.write({"data.yaml": "train: [day/images, night/images]\nnames: [cat]"}).ingest()
+
+
+def test_an_image_whose_label_file_has_a_longer_name_is_no_background(data):
+    data.yolo("a").write({"images/b.jpg": None, "labels/b_label.txt": ROW})
+    assert list(data.labels(max_unusable=0.5)["train"]) == ["images/a.jpg"]
+
+
+def test_other_text_files_with_numbers_are_no_lost_labels(data):
+    data.yolo("a").write({"classes.txt": "cat"})
+    for folder, text in {"calib": "P0: 7.2 0 6.0 0 0", "truth": "cat 1 2 3 4", "out": f"{ROW} 0.87\n"}.items():
+        data.write({f"{folder}/{number}.txt": text for number in range(20)})
+    assert data.ingest().report.counts == {}
+
+
+@pytest.mark.parametrize("named", ["", "data.yaml"])
+def test_splits_that_the_yaml_omits_are_found_as_people_spell_them(data, named):
+    data.yolo("a", "train/images", "train/labels").yolo("b", "Validation_Images", "Validation_Labels")
+    data.yolo("c", "testing/images", "testing/labels").write({"data.yaml": "train: train/images\nnames: [cat]"})
+    assert sizes(data.ingest(named)) == {"train": 1, "val": 1, "test": 1}

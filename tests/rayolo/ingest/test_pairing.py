@@ -146,3 +146,9 @@ def test_a_yaml_may_spell_a_folder_otherwise(data, named):
 )
 def test_the_split_of_a_folder(folder, split):
     assert split_of_folder(folder) == split
+
+
+def test_a_models_output_does_not_become_the_labels_of_a_test_set(data):
+    data.yolo("a", "train/images", "train/labels").yolo(["IMG_0001", "IMG_0002"], "test/images", "output/labels")
+    found = data.write({"data.yaml": "train: train/images\ntest: test/images\nnames: [cat]"}).labels()
+    assert list(found["test"].values()) == [[], []]

@@ -27,7 +27,7 @@ _WORD = re.compile(f"{_CONTENT}{{0,2}}{_SPLIT}?{_CONTENT}{{0,2}}(\\d*)")
 _HOLDS_LABELS = re.compile(f"{_SPLIT}?(?:{_LABEL_WORD}|obj){{1,2}}{_SPLIT}?")
 _BY_PRODUCT = re.compile(
     r"masks?|seg|segmentation|vis|viz|visuali[sz](ed|ations?)|previews?|overlays?|thumb(nail)?s|depth|crops|runs"
-    r"|pred(s|ict|icted|ictions?)?|results|detections|inference|backup|bak"
+    r"|pred(s|ict|icted|ictions?)?|detections|inference|backup|bak"
 )
 
 
@@ -60,6 +60,11 @@ def in_different_splits(folder: str, other: str) -> bool:
     return len({signature(folder).split, signature(other).split} - {None}) == 2
 
 
+def may_be_output(labels: str, images: str) -> bool:
+    """Labels for a test folder, in a folder such as `output` that is not named for it, may be a model's."""
+    return signature(images).split == "test" and not signature(labels).split and bool(signature(labels).words)
+
+
 def holds_labels(folder: str) -> bool:
     return any(map(_HOLDS_LABELS.fullmatch, words_of(folder)))
 
@@ -76,7 +81,7 @@ def splits_of_folders(folders: Collection[str]) -> dict[str, str | None]:
     siblings: dict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
     for folder in [folder for folder, split in splits.items() if split is None]:
         for part in folder.split("/"):
-            words = words_of(part)
+            words = [word for word in words_of(part) if word not in ("dev", "challenge")]  # As in `test-dev`.
             if means_validation(part) and not all(part in other.split("/") for other in folders):
                 splits[folder] = part
             elif split := split_named_in(" ".join(words)):

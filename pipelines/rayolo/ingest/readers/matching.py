@@ -3,9 +3,11 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 
-from rayolo.ingest.readers.folders import Signature, by_products, in_different_splits, signature
-from rayolo.ingest.tree import ANY_IMAGE_SUFFIXES, fold
+from rayolo.ingest.readers.folders import Signature, by_products, in_different_splits, may_be_output, place, signature
+from rayolo.ingest.tree import fold
+from rayolo.ingest.unread import ANY_IMAGE_SUFFIXES
 
+_INNER_SUFFIXES = (*ANY_IMAGE_SUFFIXES, ".txt", ".xml")
 _LEAST_TELLING_NAME = 5  # Shorter names are counters, which start again in each folder.
 
 
@@ -14,9 +16,21 @@ def folder_of(path: str) -> str:
 
 
 def name_of(path: str) -> str:
-    """The same for `x/A.jpg`, `y/a.txt` and `a.jpg.txt`."""
-    stem = fold(path.rpartition("/")[2].rpartition(".")[0])
-    return stem.rpartition(".")[0] if stem.endswith(ANY_IMAGE_SUFFIXES) else stem
+    """The same for `x/A.jpg`, `y/a.txt`, `a.jpg.txt` and `a.txt.txt`."""
+    name = fold(path.rpartition("/")[2])
+    stem = name.rpartition(".")[0] or name
+    return stem.rpartition(".")[0] if stem.endswith(_INNER_SUFFIXES) else stem
+
+
+def place_and_name(path: str) -> str:
+    return f"{place(folder_of(path))}/{name_of(path)}"
+
+
+def grouped(paths: Iterable[str], key: Callable[[str], str]) -> dict[str, list[str]]:
+    found = defaultdict(list)
+    for path in paths:
+        found[key(path)].append(path)
+    return found
 
 
 def is_telling(name: str) -> bool:
@@ -28,9 +42,9 @@ def sole_namesakes(images: Iterable[str], files: Iterable[str], key: Callable[[s
     sides: list[dict[Hashable, str | None]] = [{}, {}]
     for side, paths in zip(sides, (images, files), strict=True):
         for path in paths:
-            place = key(folder_of(path)), name_of(path)
-            side[place] = None if place in side else path
-    return {image: file for place, image in sides[0].items() if image and (file := sides[1].get(place))}
+            where = key(folder_of(path)), name_of(path)
+            side[where] = None if where in side else path
+    return {image: file for where, image in sides[0].items() if image and (file := sides[1].get(where))}
 
 
 def match_folders(images: Sequence[str], files: Sequence[str], known: Mapping[str, str]) -> dict[str, str]:
@@ -45,6 +59,7 @@ def match_folders(images: Sequence[str], files: Sequence[str], known: Mapping[st
         claimed = set(pairs.values())
         partners = {(folder_of(image), folder_of(file)) for image, file in pairs.items()}
         settled = {signature(folder).split for folder, _ in partners}
+        serving = {folder for _, folder in partners}
         free = sole_namesakes([i for i in images if i not in pairs], [f for f in files if f not in claimed], key)
         by_folders: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
         for image, file in free.items():
@@ -53,6 +68,7 @@ def match_folders(images: Sequence[str], files: Sequence[str], known: Mapping[st
             # `photos` and `saved` belong together, but not `day` and `night` beside a `dusk` that has its own labels.
             unrelated = not key(one).words and signature(one).words and signature(other).words
             apart = in_different_splits(one, other) or (unrelated and signature(one).split in settled)
+            apart = apart or (bool(settled) and other not in serving and may_be_output(other, one))
             # Where most of the names that they share have partners, one folder is a copy or an older version.
             copy = 2 * len(found) <= len(image_names[one] & file_names[other])
             if (one, other) in partners or not (apart or copy):
@@ -65,10 +81,15 @@ def match_moved(images: Sequence[str], files: Sequence[str], known: Mapping[str,
     if not _may_pair(images, files, known):
         return dict(known)
     images, files = _without_by_products(images, files)
-    if len(set(map(name_of, images))) < len(images):
-        return dict(known)
+    names = set(map(name_of, images))
     found = sole_namesakes(images, files, lambda folder: None)
-    return {image: file for image, file in found.items() if is_telling(name_of(image))} | dict(known)
+    if len(names) < len(images) or len(found) < sum(name_of(file) in names for file in files):
+        return dict(known)
+    return {
+        image: file
+        for image, file in found.items()
+        if is_telling(name_of(image)) and not may_be_output(folder_of(file), folder_of(image))
+    } | dict(known)
 
 
 def shared_words(folders: Iterable[str], others: Iterable[str]) -> Callable[[str], Signature]:

@@ -10,14 +10,15 @@ from xml.etree.ElementTree import Element
 from rayolo.config.class_map import tidy_name
 from rayolo.config.data import DataSettings
 from rayolo.datasets.problems import Problem
-from rayolo.datasets.split_names import USUAL_SPLITS, usual_split_name
+from rayolo.datasets.split_names import usual_split_name
 from rayolo.ingest import limits
 from rayolo.ingest.dataset import BadLabelsError, Box, Dataset, LabelFile, LabelFiles, Layout
 from rayolo.ingest.readers.pairing import key_of, pair, paired_dataset, paired_labels, unclaimed_labels, with_the_rest
 from rayolo.ingest.readers.paths import find_by_name
 from rayolo.ingest.readers.shapes import around_rotated
 from rayolo.ingest.readers.xml_file import parse_xml
-from rayolo.ingest.tree import ANY_IMAGE_SUFFIXES, Tree, fold, images_among, with_suffix
+from rayolo.ingest.tree import Tree, fold, images_among, with_suffix
+from rayolo.ingest.unread import ANY_IMAGE_SUFFIXES
 
 _IMAGE_SET = re.compile(r"(.*/|)ImageSets/(?:Main/)?([^/]+)\.txt", re.IGNORECASE)
 _VOC_START = re.compile(rb"<annotation[\s>]", re.IGNORECASE)
@@ -55,7 +56,7 @@ def _image_sets(
     for match in sorted(sets, key=lambda match: usual_split_name(match[2]) not in ("train", "val", "test")):
         name = "train" if match[2] == "default" else usual_split_name(match[2])  # CVAT's name for "all".
         lines = [(n, line) for n, line in enumerate(tree.lines(match[0], limits.MAX_LIST_BYTES), 1) if line]
-        if name not in USUAL_SPLITS and all(re.search(r"\s-?[01]$", line) for _, line in lines):
+        if "_" in name and all(re.search(r"\s-?[01]$", line) for _, line in lines):
             continue  # A list for one class, such as cat_train.txt.
         found = {}
         for _, line in lines:

@@ -27,7 +27,11 @@ from yolo_core.errors import InputError
 
 _YAML = (".yaml", ".yml")
 _BESIDE = {"darknet": True, "yolo": False}
-_FIRST_ROW = re.compile(rb"^(\xef\xbb\xbf)?\s*\S+([ \t,]+-?[\d.]+(e-?\d+)?){4}", re.MULTILINE)
+# A class and four fractions, but not a sixth number alone, which marks a model's output.
+_A_ROW = re.compile(
+    rb"^(\xef\xbb\xbf)?[ \t]*\d+(\.0*)?([ \t,]+-?([01]|[01]?\.\d+|[\d.]+e[-+]\d+)\b){4}(?![ \t]+0?\.\d+\s*$)(?![.\d])",
+    re.MULTILINE,
+)
 _LEVELS_TO_SEARCH = 3
 
 
@@ -91,9 +95,9 @@ class Reader:
             splits = with_the_rest(tree, finder.in_lists(set(texts) - set(pairs.values())), images, pairs)
         if labels.names_by_id is None:
             labels.names_by_id, labels.names_file = find_names(tree, sorted(tree.files))
-        strays = unclaimed_labels(tree, texts, pairs, _FIRST_ROW)
+        strays = unclaimed_labels(tree, texts, pairs, _A_ROW)
         dataset = paired_dataset(without_idle_subsets(splits, pairs), pairs, labels, strays)
-        dataset.problems += finder.problems(dataset.splits)
+        dataset.problems += finder.problems()
         dataset.listed = finder.listed
         return dataset
 
@@ -111,8 +115,9 @@ class Reader:
         for folder in sorted(set(map(folder_of, used))):
             _list_labels_of(tree, folder)
         (pairs, texts), known = paired(), len(tree.files)
+        searched: set[str] = set()
         for folder in sorted({folder_of(image) for image in used if image not in pairs}):
-            _search_labels_of(tree, folder)
+            _search_labels_of(tree, folder, searched)
         return paired() if len(tree.files) > known else (pairs, texts)
 
 
@@ -127,16 +132,17 @@ def _list_labels_of(tree: Tree, folder: str) -> None:
             tree.include("/".join([*parts[:position], "labels", *parts[position + 1 :]]))
 
 
-def _search_labels_of(tree: Tree, folder: str) -> None:
+def _search_labels_of(tree: Tree, folder: str, searched: set[str]) -> None:
     """List the folders that are named for labels, beside this one and beside those above it."""
     for _ in range(_LEVELS_TO_SEARCH):
         folder, _, name = folder.rpartition("/")
         if name in ("", ".."):
             return
-        for sibling in tree.unlisted_subfolders(folder):
+        for sibling in [] if folder in searched else tree.subfolders(folder):
             # `night/images` says that all of `night` is a part of the dataset.
             if holds_labels(posixpath.basename(sibling)) or (folder.strip("./") and name.lower() in IMAGE_FOLDERS):
                 tree.include(sibling)
+        searched.add(folder)
 
 
 LAYOUT = Layout(

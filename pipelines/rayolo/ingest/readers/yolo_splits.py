@@ -5,8 +5,8 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from rayolo.datasets.problems import Kind, Problem
-from rayolo.datasets.split_names import USUAL_SPLITS, split_named_in, usual_split_name
-from rayolo.ingest.readers.folders import signature
+from rayolo.datasets.split_names import USUAL_SPLITS, means_untrained, split_named_in, split_of_folder, usual_split_name
+from rayolo.ingest.readers.folders import IMAGE_FOLDERS, holds_labels, signature
 from rayolo.ingest.readers.matching import folder_of
 from rayolo.ingest.readers.paths import LIST_SUFFIXES, Resolver
 from rayolo.ingest.tree import Tree, images_among, with_suffix
@@ -23,10 +23,9 @@ class SplitFinder:
         self.listed: set[str] = set()
         """The splits that list files gave."""
 
-    def problems(self, splits: Collection[str]) -> list[Problem]:
+    def problems(self) -> list[Problem]:
         """Each once, though one list may serve two splits."""
-        found = [each for each in self._problems if each.split is None or each.split in (*USUAL_SPLITS, *splits)]
-        return list({problem[:4]: problem for problem in reversed(found)}.values())[::-1]
+        return list({problem[:4]: problem for problem in reversed(self._problems)}.values())[::-1]
 
     def described(self, document: Mapping[str, Any], optional: Sequence[str]) -> dict[str, list[str]]:
         """By the keys of a YAML or .data file. The splits in `optional` may lead to no image."""
@@ -47,11 +46,20 @@ class SplitFinder:
     def unmentioned(self, splits: Mapping[str, list[str]]) -> dict[str, list[str]]:
         """Folders such as `test` beside the file, which older exports leave out of it."""
         extra: dict[str, list[str]] = {}
-        for word in ("val", "valid", "validation", "test"):
-            if not splits.get(name := usual_split_name(word)):
-                for below in (word, f"images/{word}"):
-                    if images := images_among(self._tree.under(posixpath.join(folder_of(self._path), below))):
-                        extra.setdefault(name, []).extend(images)
+        tree, home = self._tree, folder_of(self._path)
+        if lacking := [name for name in ("val", "test") if not splits.get(name)]:
+            beside = tree.subfolders(home)
+            inner = [
+                each
+                for folder in beside
+                if posixpath.basename(folder).lower() in IMAGE_FOLDERS
+                for each in tree.subfolders(folder)
+            ]
+            for folder in (*beside, *inner):
+                if (name := split_of_folder(posixpath.basename(folder))) in lacking and not holds_labels(
+                    posixpath.basename(folder)
+                ):
+                    extra.setdefault(name, []).extend(images_among(tree.under(folder)))
         taken = {image for members in splits.values() for image in members} if extra else set()
         return {name: [image for image in images if image not in taken] for name, images in extra.items()}
 
@@ -66,7 +74,10 @@ class SplitFinder:
         splits: dict[str, list[str]] = {}
         for text, name in lists.items():
             resolver = Resolver(self._tree, text, self._preference)
-            splits.setdefault(name, []).extend(resolver.listed_images(text, self._problems, name))
+            missing: list[Problem] = []
+            splits.setdefault(name, []).extend(found := resolver.listed_images(text, missing, name))
+            if name in USUAL_SPLITS or (found and not means_untrained(name)):  # Others may be lists of anything.
+                self._problems += missing
         self.listed |= set(splits)
         return splits
 
@@ -80,12 +91,13 @@ class SplitFinder:
             broken = [f"{link} is a link to nothing" for link in self._tree.broken_folders]
             example = next((f" ({each})" for each in (*missing, *broken)), "")
             raise InputError(
-                f"{self._tree.show(self._path)}: {claim}, but no images are there{example}. Correct the path."
+                f"{self._tree.show(self._path)}: {claim}, but no images are there{example}. Correct the path or, "
+                f"if they are outside {self._tree.root}, give a folder above both as the source."
             )
-        if not images:
+        if not images and (name in USUAL_SPLITS or missing):
             self._problems.append(Problem(Kind.MISSING_SPLIT, self._path, None, f"{claim}, where no images are"))
         # A test set that was never downloaded costs no labels.
-        self._problems += missing if images or name != "test" else []
+        self._problems += missing if images or name == "val" or not means_untrained(name) else []
         return images
 
     def _is_subset(self, key: str, value: Any) -> bool:
