@@ -68,6 +68,8 @@ def check_boxes(
         if fractions.any() and not (usable & ~fractions & images_with(drawn)).any():
             first = next(found(Kind.NO_AREA, fractions[owners], "lies within one pixel"))
             raise InputError(f"{first}, as all do. COCO and VOC boxes are in pixels.")
+        if fractions.any():
+            fractions &= images_with(_any_corner(corners % 1 > 0))
         leave_out(fractions, Kind.UNREADABLE_LABELS, "has its boxes in fractions of the image, and not in pixels")
         move_to_upright(corners, paths, labels, packed, wrong_size, usable, problems)
     kept = usable[owners]

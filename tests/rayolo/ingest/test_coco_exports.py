@@ -54,14 +54,14 @@ def test_subsets_of_any_name_are_trained_on_with_their_own_images(data):
 
 
 def test_an_image_that_is_there_is_never_called_missing(data):
-    names = ["a.jpg", "converted.png", "gone.jpg", "moved.jpg", "raw.psd", "masked.jpg"]
+    names = ["a.jpg", "converted.png", "gone.jpg", "moved.jpg", "raw.npy", "masked.jpg"]
     data.write(dict.fromkeys(["val/a.jpg", "val/converted.jpg", "train/moved.jpg", "masks/masked.png"]))
-    data.write({"val/raw.psd": b"8BPS", "val.json": data.coco(dict.fromkeys(names, SQUARE), {1: "cat"})})
+    data.write({"val/raw.npy": b"NUMPY", "val.json": data.coco(dict.fromkeys(names, SQUARE), {1: "cat"})})
     snapshot = data.ingest(max_unusable=1)
     assert sorted(data.labels_of(snapshot)["val"]) == ["val/a.jpg", "val/converted.jpg"]
     lost = [problem for problem in snapshot.report.problems if problem.kind == "missing-image"]
     assert [problem.split for problem in lost] == ["val"] * 4
-    expected = ["gone.jpg is not there", "train/moved.jpg", "val/raw.psd is in a format", "masks/masked.png"]
+    expected = ["gone.jpg is not there", "train/moved.jpg", "val/raw.npy is in a format", "masks/masked.png"]
     assert all(words in problem.message for words, problem in zip(expected, lost, strict=True))
 
 
