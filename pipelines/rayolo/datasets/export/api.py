@@ -56,8 +56,7 @@ def export_snapshot(
     paths = [path for split in splits for name in names[split] for path in writer.paths(split, name)]
     folder.begin([*paths, *writer.index_paths()])
     folder.write(_image_files(writer, splits, names))
-    folder.write(writer.indexes())
-    folder.finish(snapshot.id)
+    folder.finish(writer.indexes(), snapshot.id)
 
     unmarked = {name: 0 if writer.keeps_ignored else int(split.ignored.sum()) for name, split in splits.items()}
     counts = {name: {"images": len(s), "boxes": len(s.boxes) - unmarked[name]} for name, s in splits.items()}

@@ -54,7 +54,7 @@ class ExportFolder:
         (folder / MANIFEST).delete()
         # The files by which tools open a dataset go first.
         earlier = sorted(self._earlier, key=lambda path: path.startswith(("images/", "labels/")))
-        _in_parallel(lambda path: (folder / path).delete(), earlier)
+        self._for_each(lambda path: (folder / path).delete(), earlier)
         if folder.is_local:
             for emptied in sorted({each for path in earlier for each in Path(path).parents[:-1]}, reverse=True):
                 with suppress(OSError):
@@ -62,21 +62,52 @@ class ExportFolder:
 
     def write(self, files: Iterable[File]) -> None:
         """Returns once all are stored."""
+        self._for_each(self._store, map(self._recorded, files))
+        if self._folder.is_local:
+            os.sync()
 
-        def store(file: File) -> None:
-            path, data = file
-            (self._folder / path).write(data)
-            self._written[path] = len(data), zlib.crc32(data)
-
-        _in_parallel(store, files)
-
-    def finish(self, snapshot_id: str) -> None:
+    def finish(self, indexes: Iterable[File], snapshot_id: str) -> None:
         sizes = {entry.path: entry.size for entry in self._folder.list()}
         if lost := [path for path, (size, _) in self._written.items() if sizes.get(path) != size]:
             raise RunError(f"{self._folder / printable(lost[0])} changed during the export. Is another one running?")
+        for path, data in map(self._recorded, indexes):
+            (self._folder / path).write(data)
         files = dict(sorted(self._written.items()))
         _MANIFEST_FORMAT.write(self._folder / MANIFEST, {"snapshot": snapshot_id, "files": files})
         (self._folder / UNFINISHED).delete()
+
+    def _recorded(self, file: File) -> File:
+        path, data = file
+        self._written[path] = len(data), zlib.crc32(data)
+        return file
+
+    def _store(self, file: File) -> None:
+        location, data = self._folder / file[0], file[1]
+        if not location.is_local:
+            location.write(data)
+            return
+        # `Location.write` waits for the disk twice a file, which would be most of an export's time.
+        try:
+            if not location.parent.exists():
+                os.makedirs(str(location.parent))
+            with open(str(location), "xb") as stream:
+                stream.write(data)
+        except OSError as error:
+            raise RunError(f"Cannot write {printable(str(location))}: {error.strerror}.") from error
+
+    def _for_each(self, work: Callable[[Item], None], items: Iterable[Item]) -> None:
+        """In parallel in a bucket. Unlike an executor's `map`, it takes only a few items ahead of the work."""
+        pending: deque[Future[None]] = deque()
+        with ThreadPoolExecutor(_PARALLEL_REQUESTS) as pool:
+            for item in items:
+                if self._folder.is_local:
+                    work(item)
+                else:
+                    pending.append(pool.submit(work, item))
+                if len(pending) > 2 * _PARALLEL_REQUESTS:
+                    pending.popleft().result()
+            for each in pending:
+                each.result()
 
 
 def check_finished(folder: Location, paths: Collection[str]) -> None:
@@ -112,15 +143,3 @@ def _was_edited(entry: Entry, size: int, checksum: int, exported: float) -> bool
 def _is_label_cache(path: str) -> bool:
     """Ultralytics leaves one for each split that it reads, which would outlive the labels that it was made from."""
     return os.path.dirname(path) == "labels" and path.endswith(".cache")
-
-
-def _in_parallel(work: Callable[[Item], None], items: Iterable[Item]) -> None:
-    """Unlike an executor's `map`, it takes only a few items ahead of the work."""
-    pending: deque[Future[None]] = deque()
-    with ThreadPoolExecutor(_PARALLEL_REQUESTS) as pool:
-        for item in items:
-            pending.append(pool.submit(work, item))
-            if len(pending) > 2 * _PARALLEL_REQUESTS:
-                pending.popleft().result()
-        for each in pending:
-            each.result()
