@@ -90,6 +90,31 @@ def test_coco_has_the_documented_layout_and_keeps_ignored_boxes_which_yolo_count
     assert "--format coco keeps them" in result.notes[-1]
 
 
+@pytest.mark.parametrize("names", [["cat"], ["cat", "dog", "eel"]])
+def test_a_region_that_is_ignored_for_every_class_is_a_crowd_of_each_and_comes_back(data, out, names):
+    for split in ("train", "val"):
+        labels = data.voc(("DontCare", 50, 0, 90, 40), *((name, 1, 2, 30, 40) for name in names))
+        data.write({f"{split}/a.jpg": None, f"{split}/a.xml": labels})
+    snapshot = data.ingest(classes={"DontCare": "ignore"})
+    export_snapshot(snapshot, out)
+    annotations = json.loads((out / "annotations/instances_val.json").read_text())["annotations"]
+    assert [each["category_id"] for each in annotations if each["iscrowd"]] == [1, 2, 3][: len(names)]
+    assert ingest(out).id == snapshot.id
+
+
+def test_frames_in_the_gap_beside_a_held_out_stretch_are_counted_and_not_written(data, out):
+    snapshot = data.yolo([f"clip_frame_{number:04}" for number in range(200)]).ingest()
+    result = export_snapshot(snapshot, out)
+    train, val = ({int(name[-8:-4]) for name in os.listdir(out / "images" / side)} for side in ("train", "val"))
+    assert result.images_left_out == 200 - len(train | val) > 0
+    assert not {frame + step for frame in val for step in (-1, 0, 1)} & train
+
+
+def test_a_format_that_other_tools_may_not_read_is_named(data, out):
+    data.write({"images/train/a.gif": None, "labels/train/a.txt": "0 .5 .5 .2 .2"})
+    assert "images/train/a.gif" in export_snapshot(with_splits(data, train=1, val=1), out, "yolo").notes[-1]
+
+
 @both_formats
 def test_sources_with_the_same_names_lose_no_image(data, data_in_s3, out, format):
     for source in (data, data_in_s3):
@@ -147,6 +172,17 @@ def test_trainval_stays_beside_its_parts_unless_it_is_trained_on(data, out, form
     assert sorted(os.listdir(out / "images")) == ["train", "val"] and result.images_left_out == 0
     assert exported_images(out, "train") == images_of(snapshot.split("trainval"))
     assert exported_images(out, "val") == images_of(snapshot.split("test"))
+
+
+@pytest.mark.parametrize("format", ["yolo"])
+@pytest.mark.parametrize("name", ["test_hard", "excluded"])
+def test_a_split_with_a_name_of_the_users_stays_apart(data, out, format, name):
+    splits = ["train", "val", "test", name]
+    for split in splits:
+        data.yolo("ab", f"images/{split}", f"labels/{split}")
+    snapshot = data.write({"data.yaml": "".join(f"{s}: images/{s}\n" for s in splits) + "names: [cat]"}).ingest()
+    assert list(export_snapshot(snapshot, out, format).splits) == splits
+    assert ingest(out).id == snapshot.id
 
 
 @both_formats

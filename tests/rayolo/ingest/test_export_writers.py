@@ -15,7 +15,7 @@ from pycocotools.cocoeval import COCOeval
 
 from rayolo.datasets.export.coco import CocoWriter
 from rayolo.datasets.export.formats import WRITERS
-from rayolo.datasets.export.names import unique_names
+from rayolo.datasets.export.names import folder_names, unique_names
 from rayolo.datasets.export.writer import LabelledImage
 from rayolo.datasets.export.yolo import YoloWriter
 from rayolo.ingest.readers.yolo_rows import parse_rows
@@ -161,6 +161,12 @@ def test_yolo_names_a_jfif_as_the_jpeg_that_it_is():
 )
 def test_a_name_changes_only_as_far_as_it_must(names):
     assert unique_names(list(names)) == list(names.values())
+
+
+def test_a_splits_name_can_be_neither_a_path_nor_another_key_of_the_yaml():
+    names = {"val": "val", "Val": "Val_2", "../a/b": "_a_b", "..": "split_", "download": "split_download"}
+    names |= {"test hard": "test hard", "x" * 300: "x" * 50}
+    assert folder_names(list(names)) == list(names.values())
 
 
 PIECES = ["a", "A", "2_", "_", ".", "..", "/", "\\", " ", "\xe9", "e\u0301", "\udcff", "\0", "labels", "猫" * 50]

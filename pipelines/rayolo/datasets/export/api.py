@@ -9,13 +9,15 @@ import numpy as np
 from rayolo.config.data import DataSettings
 from rayolo.datasets.export.folder import ExportFolder
 from rayolo.datasets.export.formats import writer_for
-from rayolo.datasets.export.names import unique_names
+from rayolo.datasets.export.names import folder_names, unique_names
 from rayolo.datasets.export.splits import splits_to_export
 from rayolo.datasets.export.writer import File, LabelledImage, Writer
+from rayolo.datasets.problems import printable
 from rayolo.datasets.snapshot import Snapshot, open_snapshot
 from rayolo.datasets.split import IMAGE_COLUMNS, Split, is_among
 from rayolo.runtime.progress import progress
 from rayolo.runtime.storage.roots import locate
+from yolo_core.images import RARE_SUFFIXES
 
 _GROUPS_PER_REMOTE_READ = 8
 
@@ -49,8 +51,8 @@ def export_snapshot(
     writer_type, location = writer_for(format), locate(output)
     snapshot = open_snapshot(snapshot) if isinstance(snapshot, str) else snapshot
     folder = ExportFolder(location)
-    notes: list[str] = []
-    splits = splits_to_export(snapshot, settings or DataSettings(), notes.append)
+    splits, notes = splits_to_export(snapshot, settings or DataSettings())
+    splits = dict(zip(folder_names(list(splits)), splits.values(), strict=True))
     names = {name: unique_names([split.path(i) for i in range(len(split))]) for name, split in splits.items()}
     writer = writer_type(snapshot.classes, list(splits))
     paths = [path for split in splits for name in names[split] for path in writer.paths(split, name)]
@@ -68,6 +70,8 @@ def export_snapshot(
             f"{ignored:,} ignored boxes were left out, since {format.upper()} cannot mark them, so other tools will "
             "take those regions for background. --format coco keeps them."
         )
+    if rare := [path for path in paths if path.lower().endswith(RARE_SUFFIXES)]:
+        notes.append(f"{len(rare):,} images, such as {printable(rare[0])}, are in formats that some tools pass over.")
     return Export(snapshot.id, format.lower(), str(location), list(snapshot.classes), counts, unused, ignored, notes)
 
 

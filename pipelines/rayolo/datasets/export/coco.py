@@ -36,20 +36,19 @@ class CocoWriter(Writer):
 
     def indexes(self) -> Iterator[File]:
         for split, path in zip(self.splits, self.index_paths(), strict=True):
-            yield path, self._document(sorted(self._images.pop(split), key=lambda image: image.name))
+            yield path, self._document(split, sorted(self._images.pop(split), key=lambda image: image.name))
 
-    def _document(self, images: Sequence[LabelledImage]) -> bytes:
+    def _document(self, split: str, images: Sequence[LabelledImage]) -> bytes:
         ids = [next(self._image_ids) for _ in images]
         batches = (slice(start, start + _BATCH_IMAGES) for start in range(0, len(images), _BATCH_IMAGES))
         # Encoded a batch at a time, since as Python objects annotations take ten times the room.
         encoded = (msgspec.json.encode(list(self._annotations(ids[each], images[each])))[1:-1] for each in batches)
         document = {
-            "info": {"description": "Exported by rayolo"},
+            # This tells ingest that the split's name is meant as it stands, and that every category is a class.
+            "info": {"description": "Exported by rayolo", "rayolo_split": split},
             "licenses": [],
-            # Without `placeholder`, ingest takes an unused class with a name such as `background` for no class.
             "categories": [
-                {"id": number, "name": name, "supercategory": "", "placeholder": False}
-                for number, name in enumerate(self.classes, 1)
+                {"id": number, "name": name, "supercategory": ""} for number, name in enumerate(self.classes, 1)
             ],
             "images": [
                 {"id": number, "file_name": image.name, "width": image.size[0], "height": image.size[1]}

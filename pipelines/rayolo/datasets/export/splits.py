@@ -1,8 +1,7 @@
 """Which images an export has in each split."""
 
-from collections.abc import Callable
-
 from rayolo.config.data import DataSettings
+from rayolo.datasets.problems import printable
 from rayolo.datasets.snapshot import Snapshot
 from rayolo.datasets.split import Split
 from yolo_core.errors import InputError
@@ -10,8 +9,8 @@ from yolo_core.errors import InputError
 _SPLITTING_KEYS = ("train", "val", "val_share", "val_max", "group_by")
 
 
-def splits_to_export(snapshot: Snapshot, settings: DataSettings, tell: Callable[[str], None]) -> dict[str, Split]:
-    """`train` and `val` as training has them, and each other split as evaluation has it."""
+def splits_to_export(snapshot: Snapshot, settings: DataSettings) -> tuple[dict[str, Split], list[str]]:
+    """`train` and `val` as training has them, and each other split as evaluation has it; and what to say about them."""
     chosen = settings.model_dump(exclude_defaults=True)
     if too_late := [key for key in chosen if key not in _SPLITTING_KEYS]:
         raise InputError(
@@ -25,10 +24,10 @@ def splits_to_export(snapshot: Snapshot, settings: DataSettings, tell: Callable[
         if chosen:
             raise
         # Data that is too little to train on must still be able to leave.
-        tell(f"The splits are written as the source has them, since training would refuse them: {error}")
-        return {name: snapshot.split(name) for name in snapshot.splits}
+        note = f"The splits are written as the source has them, since training would refuse them: {error}"
+        return {name: snapshot.split(name) for name in snapshot.splits}, [printable(note)]
     used = snapshot.split_names(settings)
-    if any(name != role for role, name in zip(splits, used, strict=True)) and used != ("train", "train"):
+    if used not in (("train", "val"), ("train", "train")):
         notes.insert(0, f"`train` comes from the snapshot's `{used[0]}`, and `val` from its `{used[1]}`.")
     for name in [name for name in snapshot.splits if name not in used]:
         if name in splits:
@@ -38,6 +37,4 @@ def splits_to_export(snapshot: Snapshot, settings: DataSettings, tell: Callable[
             splits[name] = snapshot.evaluation_split(name, settings)
         except InputError as error:
             notes.append(f"`{name}` is not written: {error}")
-    for note in notes:
-        tell(note)
-    return splits
+    return splits, list(map(printable, notes))

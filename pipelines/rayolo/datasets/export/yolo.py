@@ -20,8 +20,8 @@ class YoloWriter(Writer):
 
     def paths(self, split: str, name: str) -> list[str]:
         stem, suffix = posixpath.splitext(name)
-        # Ultralytics passes over a JPEG under this name without a word.
-        name = f"{stem}.jpg" if suffix.lower() == ".jfif" else name
+        # Ultralytics passes over a JPEG under these names without a word.
+        name = f"{stem}.jpg" if suffix.lower() in (".jfif", ".jpe") else name
         return [f"images/{split}/{name}", f"labels/{split}/{stem}.txt"]
 
     def add(self, split: str, image: LabelledImage) -> list[File]:
@@ -38,7 +38,7 @@ class YoloWriter(Writer):
 
     def indexes(self) -> Iterator[File]:
         # With no `path`, folders are found from the file's own. Any relative one would start somewhere else.
-        folders = yaml.safe_dump({split: f"images/{split}" for split in self.splits}, sort_keys=False)
+        folders = yaml.safe_dump({split: f"images/{split}" for split in self.splits}, sort_keys=False, width=math.inf)
         # Always in quotes, since versions of YAML differ over which bare words are numbers or booleans.
         quoted = (yaml.safe_dump(name, default_style='"', allow_unicode=True, width=math.inf) for name in self.classes)
         names = "".join(f"  {number}: {name}" for number, name in enumerate(quoted))
