@@ -43,6 +43,23 @@ def test_labelme_files_without_their_images_are_explained(data):
         data.ingest("a.json")
 
 
+def test_kitti_as_published(data):
+    for number in ("000000", "000001"):
+        for part in ("training", "testing"):
+            data.write({f"data_object_image_2/{part}/image_2/{number}.png": None, f"{part}/image_3/{number}.png": None})
+            data.write({f"{part}/calib/{number}.txt": "P0: 7.07e+02 0 6.04e+02 0 0 7.07e+02 1.80e+02 0 0 0 1 0\n"})
+        dont_care = "DontCare -1 -1 -10 1.00 2.00 30.00 40.00 -1 -1 -1 -1000 -1000 -1000 -10\n"
+        data.write({f"data_object_label_2/training/label_2/{number}.txt": kitti_row(*CAT) + dont_care})
+    data.write({"ImageSets/train.txt": "000000\n", "ImageSets/val.txt": "000001\n", "ImageSets/test.txt": "000000\n"})
+    snapshot = data.ingest()
+    assert (snapshot.classes, list(snapshot.splits)) == (("cat",), ["train", "val"])
+    assert set(snapshot.report.counts) == {"unlisted-image"}
+    val = snapshot.split("val")
+    assert val.path(0) == "data_object_image_2/training/image_2/000001.png"
+    assert (val.boxes.tolist(), val.ignored.tolist()) == ([[80, 30, 120, 70], [1, 2, 30, 40]], [False, True])
+    assert data.ingest(classes={"DontCare": "other"}).classes == ("other", "cat")
+
+
 @pytest.mark.parametrize(
     "row", [kitti_row(*CAT).strip() + kitti_row(*CAT), kitti_row(*CAT).replace("80.00", "80,5"), "cat 0 0 0 80 30"]
 )
