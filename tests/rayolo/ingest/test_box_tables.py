@@ -22,6 +22,7 @@ def row(name):
         "image,left,top,width,height,label\na b.png,80.5,30,39.5,40,cat",
         "image,xmin,ymin,xmax,ymax,label\na b.jpg,0.4025,0.3,0.6,0.7,cat",
         "\na b.jpg,80.5,30,120,70,cat",
+        "My boxes,,,,,\na b.jpg,80.5,30,120,70,cat",
         row("a b.jpg"),
         HEADER + HEADER + row("a b"),
     ],

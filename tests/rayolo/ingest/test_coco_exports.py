@@ -53,6 +53,17 @@ def test_subsets_of_any_name_are_trained_on_with_their_own_images(data):
     assert data.labels() == {"train": expected}
 
 
+def test_a_subset_stays_apart_if_its_name_or_the_job_says_so(data):
+    for name in ("day", "night", "holdout"):
+        data.write({f"{name}.jpg": None, f"instances_{name}.json": data.coco({f"{name}.jpg": SQUARE}, {1: "cat"})})
+    assert {name: sorted(images) for name, images in data.labels().items()} == {
+        "train": ["day.jpg", "night.jpg"],
+        "val": ["holdout.jpg"],
+    }
+    assert list(data.labels(val="night", layout="coco")["night"]) == ["night.jpg"]
+    assert list(data.labels("instances_holdout.json")) == ["train"]
+
+
 def test_an_image_that_is_there_is_never_called_missing(data):
     names = ["a.jpg", "converted.png", "gone.jpg", "moved.jpg", "raw.npy", "masked.jpg"]
     data.write(dict.fromkeys(["val/a.jpg", "val/converted.jpg", "train/moved.jpg", "masks/masked.png"]))

@@ -35,7 +35,7 @@ def test_classes_keep_the_order_of_the_task_without_those_for_tags(data):
 
 
 def test_subsets_have_their_own_folders_and_namesakes(data):
-    subsets = {"Train": 1, "train night": 2, "day_1": 3, "Validation": 4}
+    subsets = {"Train": 5, "train night": 2, "day_1": 3, "Validation": 4}
     body = "".join(cvat_image("x/1.jpg", cvat_box("cat", 0, 0, n, n), more=f'subset="{s}"') for s, n in subsets.items())
     found = data.write(frames(f"{name}/x/1.jpg" for name in subsets) | {"annotations.xml": cvat_xml(body)}).labels()
     expected = {f"images/{name}/x/1.jpg": [("cat", 0, 0, n, n)] for name, n in subsets.items()}

@@ -130,6 +130,14 @@ def test_a_format_that_is_not_read_is_named(data, name, file, content):
             data.ingest(source)
 
 
+@pytest.mark.parametrize(
+    ("content", "cause"), [("", "empty"), ("version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9", "LFS")]
+)
+def test_an_annotation_file_with_no_content_is_explained(data, content, cause):
+    with pytest.raises(InputError, match=f"annotations.xml is .*{cause}"):
+        data.write({"a.jpg": None, "annotations.xml": content}).ingest()
+
+
 def test_folders_of_classes_or_masks_are_named(data):
     with pytest.raises(InputError, match="cat and dog look like a classification dataset"):
         (data / "one").write(dict.fromkeys(["train/cat/a.jpg", "train/dog/b.jpg"])).ingest()

@@ -30,7 +30,7 @@ def test_each_labelme_shape_gives_the_box_around_it(data):
 def test_labelme_pairs_by_name_and_then_by_image_path(data):
     data.write({"images/renamed.jpg": None, "labels/renamed.json": labelme_json("..\\images\\b.jpg", RECTANGLE)})
     data.write({"images/b.jpg": None, "labels/other.json": labelme_json("..\\images\\b.jpg")})
-    snapshot = data.write({"labels/settings.json": {"theme": "dark"}}).ingest()
+    snapshot = data.write({"settings.json": {"theme": "dark"}}).ingest()
     assert data.labels_of(snapshot) == {"train": {"images/renamed.jpg": [CAT], "images/b.jpg": []}}
     assert snapshot.report.counts == {"empty-labels": 1}
 

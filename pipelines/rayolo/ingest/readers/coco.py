@@ -34,10 +34,10 @@ def _looks_like_coco(head: bytes) -> bool:
     return not is_list and len(keys) >= (1 if len(head) >= HEAD_BYTES // 2 or b"file_name" in head else 2)
 
 
-def _read(tree: Tree, files: list[str], _settings: DataSettings) -> Dataset:
+def _read(tree: Tree, files: list[str], settings: DataSettings) -> Dataset:
     parsed = {file: parse_coco(tree.read(file, limits.MAX_COCO_BYTES), tree.show(file)) for file in files}
     _keep_classes_of_masks(parsed)
-    return join_files(tree, parsed)
+    return join_files(tree, parsed, settings)
 
 
 def _keep_classes_of_masks(parsed: Mapping[str, CocoFile]) -> None:

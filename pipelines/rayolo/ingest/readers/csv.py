@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
+from rayolo.config.class_map import tidy_name
 from rayolo.config.data import DataSettings
 from rayolo.ingest import limits
 from rayolo.ingest.dataset import Dataset, Layout
@@ -24,14 +25,16 @@ def _holds_labels(head: bytes) -> bool:
     return columns is not None and (columns.is_open_images or "score" not in columns.positions)
 
 
-def _read(tree: Tree, files: list[str], _settings: DataSettings) -> Dataset:
+def _read(tree: Tree, files: list[str], settings: DataSettings) -> Dataset:
     paths = tree.under("")
     class_names, parsed = _described_classes(tree, paths), {}
     for file in files:
         with faults_of(tree.show(file)):
             parsed[file] = parse_table(tree.read(file, limits.MAX_ANNOTATION_FILE_BYTES), class_names)
     # Roboflow exports only finished images, beside their table, and writes no row for one that shows nothing.
-    return join_files(tree, parsed, whole_folders=[file for file in files if f"/{file}".endswith("/_annotations.csv")])
+    return join_files(
+        tree, parsed, settings, whole_folders=[file for file in files if f"/{file}".endswith("/_annotations.csv")]
+    )
 
 
 def _described_classes(tree: Tree, paths: Sequence[str]) -> dict[str, str]:
@@ -42,7 +45,7 @@ def _described_classes(tree: Tree, paths: Sequence[str]) -> dict[str, str]:
             with faults_of(tree.show(path)):
                 for _, cells in csv_rows(tree.read(path, limits.MAX_LIST_BYTES)):
                     if len(cells) > 1 and cells[1]:
-                        codes[cells[1]].add(cells[0])
+                        codes[cells[1]].add(tidy_name(cells[0]))
     return {code: name if len(same) == 1 else f"{name} ({code})" for name, same in codes.items() for code in same}
 
 

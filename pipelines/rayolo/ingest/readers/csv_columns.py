@@ -57,7 +57,9 @@ def find_columns(head: bytes) -> Columns | None:
             if positions := _by_heading(cells):
                 return Columns(delimiter, positions, cells, number + 1)
         # Any wide row above would be a header that says something else.
-        first = next((number for number, cells in enumerate(rows) if len(cells) > 4 and any(cells)), None)
+        first = next(
+            (number for number, cells in enumerate(rows) if sum(map(bool, cells)) > 3 or images_among(cells)), None
+        )
         if first is not None and (positions := _by_content(rows[first:])):
             return Columns(delimiter, positions, [], first)
     return None
@@ -89,15 +91,17 @@ def _by_heading(cells: Sequence[str]) -> dict[str, int] | None:
 
 def _by_content(rows: Sequence[list[str]]) -> dict[str, int] | None:
     for roles in _BARE_TABLES:
-        if len(rows[0]) >= len(roles) and not any(rows[0][len(roles) :]):
-            first = dict(zip(roles, rows[0], strict=False))
-            numbers = [cell for role, cell in first.items() if role not in ("image", "class")]
-            if images_among([first["image"]]) and all(re.fullmatch(_NUMBER, cell) for cell in numbers):
-                # A column of numbers holds classes only if they are whole, and vary no more than a corner does.
-                classes, corners = (
-                    {row[roles.index(r)] for row in rows if len(row) >= len(roles)} for r in ("class", "x1")
-                )
-                is_named = not first["class"] or not re.fullmatch(_NUMBER, first["class"])
-                if is_named or (first["class"].isdigit() and len(classes) <= len(corners)):
-                    return {role: position for position, role in enumerate(roles)}
+        fitting = [dict(zip(roles, r, strict=False)) for r in rows if len(r) >= len(roles) and not any(r[len(roles) :])]
+        sound = [
+            row
+            for row in fitting
+            if images_among([row["image"]])
+            and all(re.fullmatch(_NUMBER, cell) for role, cell in row.items() if role not in ("image", "class"))
+        ]
+        if images_among(rows[0]) and 2 * len(sound) > len(fitting):
+            classes, corners = ({row[role] for row in sound} - {""} for role in ("class", "x1"))
+            # A column of numbers holds classes only if they are whole, and vary no more than a corner does.
+            are_ids = all(map(str.isdigit, classes)) and len(classes) <= len(corners)
+            if are_ids or not all(re.fullmatch(_NUMBER, name) for name in classes):
+                return {role: position for position, role in enumerate(roles)}
     return None

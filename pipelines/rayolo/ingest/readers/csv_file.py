@@ -6,11 +6,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import islice
 
+from rayolo.config.class_map import tidy_name
 from rayolo.datasets.problems import Kind
 from rayolo.ingest.dataset import BadLabelsError
 from rayolo.ingest.readers.annotation_file import AnnotationFile, Collector, finite, number_or_zero
 from rayolo.ingest.readers.csv_columns import Columns, find_columns
 from rayolo.ingest.readers.sniffing import HEAD_BYTES
+from rayolo.ingest.tree import images_among
 
 _ONLY_CLASS = "object"
 _LARGEST_FRACTION = 1.5  # A box may reach outside its image.
@@ -31,8 +33,12 @@ def parse_table(data: bytes, class_names: Mapping[str, str]) -> AnnotationFile:
         collector.note(Kind.UNNAMED_CLASSES, None, None, f"no column of classes; every box is an {_ONLY_CLASS!r}")
     extent = ("x2", "y2") if {"x2", "y2"} <= positions.keys() else ("box width", "box height")
     sides, width = ("x1", "y1", *extent), max(len(columns.header), max(positions.values()) + 1)
+    titles = {side: columns.header[positions[side]] if columns.header else side for side in sides}
     for line, cells in _rows(data, columns):
         row = {role: cells[position] if position < len(cells) else "" for role, position in positions.items()}
+        if len(cells) == 1 and not images_among(cells):
+            collector.note(Kind.NOT_A_BOX, None, line, f"{cells[0]!r:.40} is no row of the table; not used")
+            continue
         if not row["image"]:
             collector.note(Kind.ORPHAN_LABELS, None, line, "the row names no image; not used")
             continue
@@ -43,13 +49,13 @@ def parse_table(data: bytes, class_names: Mapping[str, str]) -> AnnotationFile:
             collector.fault(image, line, f"the row has more than {width} cells; is a comma in it not quoted?")
         elif row.get("class") or any(row[side] for side in sides):  # An empty row marks a background image.
             try:
-                x1, y1, x2, y2 = (finite(row[side], side) for side in sides)
+                x1, y1, x2, y2 = (finite(row[side], titles[side]) for side in sides)
             except ValueError as error:
                 collector.fault(image, line, str(error))
                 continue
             name, ignored = row.get("class", _ONLY_CLASS), row.get("ignored", "").lower() in ("1", "1.0", "true")
             corners = (x1, y1, x2, y2) if extent[0] == "x2" else (x1, y1, x1 + x2, y1 + y2)
-            collector.box(image, class_names.get(name, name), corners, line, ignored)
+            collector.box(image, class_names.get(tidy_name(name), name), corners, line, ignored)
     table = collector.finish()
     if any(name.startswith(("/m/", "/g/")) for name in table.class_names):
         collector.note(Kind.UNNAMED_CLASSES, None, None, "not all classes are in a class-descriptions.csv; codes serve")

@@ -18,12 +18,12 @@ from rayolo.ingest.tree import Tree, images_among, with_suffix
 _START = re.compile(rb"<annotations[^<]*(?:<!--[^<]*)*<(?:version|meta|image\s|track\s)")
 
 
-def _read(tree: Tree, files: list[str], _settings: DataSettings) -> Dataset:
+def _read(tree: Tree, files: list[str], settings: DataSettings) -> Dataset:
     parsed = {}
     for file in files:
         with faults_of(tree.show(file)):
             parsed[file] = parse_annotations(tree.read(file, limits.MAX_ANNOTATION_FILE_BYTES), _near(tree, file))
-    return join_files(tree, parsed)
+    return join_files(tree, parsed, settings)
 
 
 def parse_annotations(data: bytes, images: Sequence[str]) -> AnnotationFile:

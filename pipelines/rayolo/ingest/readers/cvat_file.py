@@ -66,7 +66,8 @@ class _Walker:
 
     def start(self, tags: list[str], attributes: dict[str, str], line: int) -> None:
         if tags[0] != "annotations":
-            raise BadLabelsError(line, f"not a CVAT file: it starts with <{tags[0]}>, not <annotations>")
+            advice = "For Pascal VOC, give the folder as the source"
+            raise BadLabelsError(line, f"not a CVAT file: it starts with <{tags[0]}>, not <annotations>. {advice}")
         match tags[1:]:
             case ["meta", *_]:
                 self._meta, self._meta_depth = self._meta or TreeBuilder(), self._meta_depth + 1

@@ -9,12 +9,11 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from rayolo.datasets.split_names import split_named_in, split_of_folder
-from rayolo.ingest.tree import Tree, fold, images_among
+from rayolo.ingest.tree import ANY_IMAGE_SUFFIXES, Tree, fold, images_among
 from yolo_core.errors import InputError
 
 # Label Studio puts a hash before the name of an upload, and its own exports an id before that.
 _UPLOAD_PREFIX = re.compile(r"^(?:[0-9a-f]{8}(?:-|__)|[0-9a-f]{32}-)+")
-_SUFFIX = re.compile(r"\.[a-z][a-z0-9]{1,3}$")
 # Such folders hold pictures with the names of the images, in another format.
 _MASK_FOLDER = re.compile("mask|segmentation|semantic|panoptic|instance|depth")
 
@@ -22,7 +21,8 @@ _Spelling = Callable[[str], str]
 
 
 def _stem(name: str) -> str:
-    return _SUFFIX.sub("", fold(name))
+    name = fold(name)
+    return name.rpartition(".")[0] if name.endswith(ANY_IMAGE_SUFFIXES) else name
 
 
 def _before_upload(name: str) -> str:
@@ -33,7 +33,7 @@ def _before_upload(name: str) -> str:
 
 class Match(NamedTuple):
     image: str | None
-    split: str
+    split: str | None
     absence: str
     """What is known of an image that was not found."""
 
@@ -84,7 +84,7 @@ class ImageFinder:
         return [
             Match(
                 image,
-                splits[subset] or split_of_folder((image or path).rpartition("/")[0]) or "train",
+                splits[subset] or split_of_folder((image or path).rpartition("/")[0]),
                 "" if image else self._absence(name, path),
             )
             for name, path, subset, image in zip(names, paths, subsets, images, strict=True)

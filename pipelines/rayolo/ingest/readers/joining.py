@@ -6,22 +6,25 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from rayolo.config.data import DataSettings
 from rayolo.datasets.problems import Kind, Problem
 from rayolo.datasets.split import offsets_of
-from rayolo.datasets.split_names import split_named_in, split_of_folder
 from rayolo.ingest import limits
 from rayolo.ingest.dataset import Dataset, Labels
 from rayolo.ingest.readers.annotation_file import AnnotationFile
+from rayolo.ingest.readers.file_splits import split_of_file, splits_of_images
 from rayolo.ingest.readers.image_finder import ImageFinder, Match
 from rayolo.ingest.tree import Tree, images_among
 from yolo_core.classes import class_positions
 from yolo_core.errors import InputError
 
 
-def join_files(tree: Tree, parsed: Mapping[str, AnnotationFile], whole_folders: Sequence[str] = ()) -> Dataset:
+def join_files(
+    tree: Tree, parsed: Mapping[str, AnnotationFile], settings: DataSettings, whole_folders: Sequence[str] = ()
+) -> Dataset:
     """Changes `parsed` in place. An unlisted image beside a file of `whole_folders` is background."""
     finder, joined = ImageFinder(tree), _Joined(tree)
-    splits = {file: _split_of(tree, file) for file in parsed}
+    splits = {file: split_of_file(tree, file) for file in parsed}
     matches = {}
     for file, part in parsed.items():
         found = matches[file] = finder.find(file, splits[file], part.file_names, part.subsets)
@@ -30,20 +33,15 @@ def join_files(tree: Tree, parsed: Mapping[str, AnnotationFile], whole_folders: 
                 f"None of the {len(found):,} images of {tree.show(file)} was found in {tree.root}: "
                 f"{found[0].absence}. Name the folder that holds both the images and this file."
             )
-    spare = _spare_files(parsed, splits, matches)
+    spare, image_splits = _spare_files(parsed, splits, matches), splits_of_images(parsed, matches, settings)
     # Classes take their order from the training file, where there is one.
     for file in sorted(parsed, key=lambda file: splits[file] != "train"):
         if file in spare:
             joined.note(Kind.DUPLICATE_IMAGE, file, "the files of the splits have all of its boxes; not used")
         else:
-            joined.add(file, parsed[file], matches[file])
+            joined.add(file, parsed[file], matches[file], image_splits[file])
     joined.add_backgrounds({posixpath.dirname(file): splits[file] or "train" for file in whole_folders})
     return joined.dataset()
-
-
-def _split_of(tree: Tree, file: str) -> str | None:
-    folder, name = posixpath.split(file)
-    return split_named_in(name) or split_of_folder(f"{tree.root.name}/{folder}")
 
 
 def _spare_files(
@@ -81,10 +79,10 @@ class _Joined:
         self._parts: dict[str, AnnotationFile] = {}
         self._problems: list[Problem] = []
 
-    def add(self, file: str, part: AnnotationFile, matches: Sequence[Match]) -> None:
+    def add(self, file: str, part: AnnotationFile, matches: Sequence[Match], splits: Sequence[str]) -> None:
         rows = np.full(len(matches) + 1, -1)  # The last is for the boxes of no image.
         first_seen = []
-        for number, (image, split, absence) in enumerate(matches):
+        for number, ((image, _, absence), split) in enumerate(zip(matches, splits, strict=True)):
             if image is None:
                 self._problems.append(Problem(Kind.MISSING_IMAGE, file, None, absence, split))
                 continue
@@ -102,7 +100,7 @@ class _Joined:
                 self.note(Kind.DUPLICATE_IMAGE, file, f"{image} is listed twice; boxes joined")
         for kind, subject, line, message in part.notes:
             if subject is None:
-                loser = (_split_of(self._tree, file) or "train") if kind == Kind.ORPHAN_LABELS else None
+                loser = next(iter(splits), "train") if kind == Kind.ORPHAN_LABELS else None
                 self._problems.append(Problem(kind, file, line, message, loser))
             elif rows[subject] >= 0:
                 self._note_on_image(kind, int(rows[subject]), line, message)

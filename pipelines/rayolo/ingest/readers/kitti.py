@@ -12,14 +12,15 @@ from rayolo.datasets.problems import Kind, Problem
 from rayolo.datasets.split_names import USUAL_SPLITS, split_of_folder, usual_split_name
 from rayolo.ingest import limits
 from rayolo.ingest.dataset import BadLabelsError, Box, Dataset, LabelFile, LabelFiles, Layout
-from rayolo.ingest.readers.pairing import pair, paired_dataset, splits_by_folder
-from rayolo.ingest.readers.sniffing import HEAD_BYTES, label_files
+from rayolo.ingest.readers.pairing import pair, paired_dataset, splits_by_folder, unclaimed_labels
+from rayolo.ingest.readers.sniffing import label_files
 from rayolo.ingest.tree import Tree, images_among, with_suffix
 from yolo_core.errors import InputError
 
 _LEFT_CAMERA = re.compile(r"(?<![^/])(?:data_object_)?(image|label)_0?2/", re.IGNORECASE)
 # Truncation, occlusion, angle and corners come first, then seven numbers in 3D, which tools may omit, and a score.
 _FEWEST, _SCORED = 7, 15
+_ROW = re.compile(rb"(?:[ \t]+-?[\d.]+){7}")
 
 
 def _split_row(row: str) -> tuple[str, list[float]] | None:
@@ -55,8 +56,7 @@ def _read(tree: Tree, files: list[str], _settings: DataSettings) -> Dataset:
     pairs = {images[image]: labels[label] for image, label in pair(tree, list(images), list(labels)).items()}
     if not pairs:
         raise InputError(f"No image in {tree.root} is named like {files[0]}. Give the folder that holds both.")
-    claimed = set(pairs.values())
-    strays = [file for file in files if file not in claimed and _looks_like_kitti(tree.head(file, HEAD_BYTES))]
+    strays = unclaimed_labels(tree, files, pairs, _ROW)
     problems: list[Problem] = []
     splits = splits_by_folder(tree, list(images.values()), pairs)
     splits = _divided(tree, paths, splits, problems) if list(splits) == ["train"] else splits

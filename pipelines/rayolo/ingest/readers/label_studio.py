@@ -18,7 +18,7 @@ _KEYS = re.compile(
 )
 
 
-def _read(tree: Tree, files: list[str], _settings: DataSettings) -> Dataset:
+def _read(tree: Tree, files: list[str], settings: DataSettings) -> Dataset:
     parsed = {}
     for file in files:
         with faults_of(tree.show(file)):
@@ -28,7 +28,7 @@ def _read(tree: Tree, files: list[str], _settings: DataSettings) -> Dataset:
         raise InputError(
             f"{tree.show(files[0])}: no task has an annotation. Predictions, drafts and skipped tasks are not labels."
         )
-    return join_files(tree, parsed)
+    return join_files(tree, parsed, settings)
 
 
 LAYOUT = Layout(

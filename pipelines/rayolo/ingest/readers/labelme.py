@@ -13,19 +13,18 @@ from rayolo.datasets.problems import Kind
 from rayolo.ingest import limits
 from rayolo.ingest.dataset import BadLabelsError, Box, Dataset, LabelFile, LabelFiles, Layout
 from rayolo.ingest.readers.json_file import decode_json
-from rayolo.ingest.readers.pairing import pair, paired_dataset, splits_by_folder
+from rayolo.ingest.readers.pairing import pair, paired_dataset, splits_by_folder, unclaimed_labels
 from rayolo.ingest.readers.shapes import Corners, around_all, around_ellipse, around_points
-from rayolo.ingest.readers.sniffing import HEAD_BYTES, label_files
+from rayolo.ingest.readers.sniffing import label_files
 from rayolo.ingest.tree import Tree, images_among, with_suffix
 from yolo_core.errors import InputError
 
 # Programs that sort the keys put the embedded image before the shapes.
-_looks_like_labelme = re.compile(
-    rb'"shapes"\s*:\s*\[\s*(?:\]|\{[^{]*(?:\{[^{]*)?"points")|"image(?:Data|Path)"\s*:'
-).search
+_START = re.compile(rb'\A[^\[{]*\{[^\[]*?(?:"shapes"\s*:\s*\[|"image(?:Data|Path)"\s*:)')
 _SPECIAL_CLASSES = {"__ignore__": IGNORE, "_background_": DROP}
 # X-AnyLabeling writes this format too, and calls a turned rectangle `rotation`.
-_POLYGONS = ("polygon", "oriented_rectangle", "rotation", "quadrilateral")
+_POLYGONS = ("polygon", "oriented_rectangle", "rotation", "quadrilateral", "cuboid")
+_NO_OBJECTS = ("point", "points", "line", "linestrip")
 
 
 class _Shape(msgspec.Struct):
@@ -44,7 +43,7 @@ class _Document(msgspec.Struct, rename="camel"):
 
 
 def _find(tree: Tree, paths: list[str]) -> list[str]:
-    return label_files(tree, with_suffix(paths, ".json"), _looks_like_labelme)
+    return label_files(tree, with_suffix(paths, ".json"), _START.search)
 
 
 def _read(tree: Tree, files: list[str], _settings: DataSettings) -> Dataset:
@@ -52,8 +51,7 @@ def _read(tree: Tree, files: list[str], _settings: DataSettings) -> Dataset:
         raise InputError(f"{tree.source} has LabelMe's labels for one image. Give the folder as the source.")
     images = images_among(tree.under(""))
     pairs = pair(tree, images, files)
-    claimed = set(pairs.values())
-    strays = [file for file in files if file not in claimed and _looks_like_labelme(tree.head(file, HEAD_BYTES))]
+    strays = unclaimed_labels(tree, files, pairs, _START)
     # The name comes first, since imagePath goes stale when both files are renamed.
     free = set(images) - pairs.keys()
     for file in strays:
@@ -92,11 +90,13 @@ def parse_labelme(data: bytes) -> LabelFile:
     boxes: dict[object, Box] = {}
     notes: list[tuple[Kind, int | None, str]] = []
     for number, shape in enumerate(document.shapes, 1):
-        name, kind = tidy_name(str(shape.label)), shape.shape_type or "polygon"
+        name, kind = tidy_name(str(shape.label)), (shape.shape_type or "polygon").strip().lower()
         what = f"shape {number} ({kind!s:.40})"
-        if kind not in ("rectangle", "circle", "mask", *_POLYGONS):
+        if kind in _NO_OBJECTS:
             notes.append((Kind.NOT_A_BOX, None, f"{what} is no box; not used"))
             continue
+        if kind not in ("rectangle", "circle", "mask", *_POLYGONS):
+            raise BadLabelsError(None, f"{what} has a shape_type that is not known")
         if not name or (corners := _corners(kind, shape.points)) is None:
             raise BadLabelsError(None, f"{what} needs a label and at least two points, all finite")
         if kind != "rectangle":

@@ -52,6 +52,7 @@ _FORMATS = (
     _Format("Datumaro", ".json", r'"dm_format_version"|"categories"\s*:\s*\{\s*"label"|"label_id"', _EXPORT),
     _Format("BDD100K or Scalabel", ".json", r'"(box2d|poly2d)"'),
     _Format("Labelbox", ".json .ndjson", r'"(data_row|DataRow ID|Labeled Data)"'),
+    _Format("Label Studio's CSV", ".csv .tsv", r"\A.*\blead_time\b", "Export it as JSON."),
     _Format("VoTT's JSON", ".json .vott", r'"asset"\s*:\s*\{|"sourceConnection"', "Export it as CSV or Pascal VOC."),
     _Format("COCO's keypoints", ".json", r'"(num_)?keypoints"', _NAME_IT),
     _Format("COCO's results", ".json", r'\A\s*\[\s*\{[^{}]*"image_id"', "These are predictions, not labels."),

@@ -10,6 +10,7 @@ from rayolo.config.data import LAYOUTS, DataSettings
 from rayolo.ingest.dataset import Dataset, Labels, Layout
 from rayolo.ingest.readers.other_formats import folders_format, look_alikes, other_format
 from rayolo.ingest.tree import Tree, images_among, with_suffix
+from rayolo.runtime.storage.text import LFS_FAULT, LFS_POINTER
 from yolo_core.errors import InputError
 
 # People convert these to YOLO, COCO or VOC and keep both, so they give way to those unless they label more images.
@@ -100,13 +101,13 @@ def _all_readings(
     doubtful = [p for p in paths if not (p.endswith(".txt") and "/labels/" in f"/{p}")] if vouches else paths
     originals = _readings(tree, doubtful, {name: layouts[name] for name in _OFTEN_CONVERTED})
     # YOLO and VOC go by the names of files, so they must not see those whose content is another format's.
-    taken = {*look_alikes(tree, doubtful), *(file for each in originals for file in each.files)}
+    taken = {*look_alikes(tree, doubtful), *(f for each in originals for f in with_suffix(each.files, ".txt", ".xml"))}
     rest = [path for path in paths if path not in taken] if taken else paths
     tried = {each.layout.find_labels for each in described}
     others = _readings(tree, rest, {name: each for name, each in usual.items() if each.find_labels not in tried})
     # A description with none of its labels is only left over from another export.
     return [
-        each for each in described if not (others or taken) or each.layout.find_labels(tree, rest)
+        each for each in described if not (others or originals or taken) or each.layout.find_labels(tree, rest)
     ] + others, originals
 
 
@@ -141,7 +142,11 @@ def _no_labels(tree: Tree, paths: Sequence[str], expected: str) -> InputError:
     if other := other_format(tree, paths):
         return InputError(f"{tree.root}/{other}")
     if images := images_among(paths):
-        unread = with_suffix(paths, ".json", ".xml", ".csv")
+        unread = with_suffix(paths, *_SHARED_SUFFIXES)
+        for file in unread[:1]:
+            if not tree.files[file][0] or tree.head(file, len(LFS_POINTER)) == LFS_POINTER or tree.fault(file):
+                fault = tree.fault(file) or (LFS_FAULT if tree.files[file][0] else "empty. Export it again")
+                return InputError(f"{tree.root} has no labels: {file} is {fault}.")
         advice = f"{unread[0]} is none of these." if unread else folders_format(paths) or ""
         advice += "" if unread else " If the labels are in another folder, give the one above both."
         return InputError(

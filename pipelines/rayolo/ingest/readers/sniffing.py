@@ -15,8 +15,8 @@ _BLANK_BYTES = 5  # A byte order mark and a line break.
 
 def annotation_files(tree: Tree, files: Sequence[str], test: Test) -> list[str]:
     """Those of `files` that pass `test`, for a format with one file for many images."""
-    if not files:
-        return []
+    if not files or tree.named:
+        return [file for file in files if test(tree.head(file, HEAD_BYTES))]
     stems = {image.rpartition(".")[0] for image in images_among(tree.files)}
     files = [file for file in files if file.rpartition(".")[0] not in stems]  # Other tools write one beside each image.
     if len(files) > _FEW_FILES:
