@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from rayolo.datasets.export.api import export_snapshot
 from tests.rayolo.ingest.tool_exports import (
     cvat_box,
     cvat_image,
@@ -34,6 +35,9 @@ def test_one_dataset_in_every_format_is_one_snapshot(data):
         assert snapshot.report.problems == [], name
         shutil.make_archive(str(data.root / name), "zip", str(data.root), name)
         ids |= {name: snapshot.id, f"{name}.zip": data.ingest(f"{name}.zip").id}
+    for name in ("coco", "yolo"):
+        export_snapshot(snapshot, str(data.root / f"exported {name}"), name)
+        ids[f"exported {name}"] = data.ingest(f"exported {name}").id
     assert ids == dict.fromkeys(ids, ids["voc"])
     found = data.labels_of(snapshot)
     assert {split: sorted(found[split].values()) for split in found} == {
