@@ -9,7 +9,8 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from rayolo.datasets.split_names import split_named_in, split_of_folder
-from rayolo.ingest.tree import ANY_IMAGE_SUFFIXES, Tree, fold, images_among
+from rayolo.ingest.tree import Tree, fold, images_among
+from rayolo.ingest.unread import ANY_IMAGE_SUFFIXES
 from yolo_core.errors import InputError
 
 # Label Studio puts a hash before the name of an upload, and its own exports an id before that.
