@@ -20,7 +20,7 @@ def draw_samples(split: Split, classes: Sequence[str]) -> bytes:
     for index, data in enumerate(chosen.read(range(len(chosen)), _SIDE)):
         scale = _SIDE / chosen.sizes[index].max()
         size = [max(1, round(side * scale)) for side in chosen.sizes[index].tolist()]
-        image = np.asarray(cv2.resize(decode_image(data, _SIDE), size), np.uint8)
+        image = np.asarray(cv2.resize(decode_image(data, _SIDE, checked=True), size), np.uint8)
         boxes = slice(*chosen.box_offsets[index : index + 2])
         numbers = np.where(chosen.classes[boxes] == ANY_CLASS, len(classes), chosen.classes[boxes])
         pictures.append(draw_boxes(image, chosen.boxes[boxes] * scale, numbers, [*classes, "ignored"]))

@@ -53,7 +53,13 @@ class ValidationImages:
 
     def detect(self, detector: "Detector", advance: Callable[[int], object] | None = None) -> list[Detections]:
         """Detections in the split's order. `advance` is told how many more images are done."""
-        geometry = (detector.image_size, detector.square, detector.fast, detector.config.strides)
+        geometry = (
+            detector.image_size,
+            detector.square,
+            detector.fast,
+            detector.config.strides,
+            detector.config.pixel_rule,
+        )
         if geometry != self._cached_geometry:
             self._cache, self._cached_bytes, self._cached_geometry = {}, 0, geometry
         found: dict[int, Detections] = {}
@@ -71,7 +77,7 @@ class ValidationImages:
                 if chunk in self._cache:
                     return self._cache[chunk]
                 files = patiently(lambda: self._split.read(self._chunks[chunk]))
-                images = list(decoders.map(detector.prepare, files))
+                images = list(decoders.map(lambda file: detector.prepare_file(file, checked=True)[0], files))
                 size = sum(image.pixels.nbytes for image in images)
                 if self._cached_bytes + size <= self._cache_bytes:
                     self._cache[chunk] = images

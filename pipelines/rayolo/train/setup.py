@@ -12,6 +12,7 @@ from rayolo.config.class_map import ClassMap
 from rayolo.config.job import DEFAULT_MODEL, Job
 from rayolo.datasets.class_changes import class_changes, renamed
 from rayolo.datasets.diff import unchanged_images
+from rayolo.datasets.remapped import has_marks
 from rayolo.datasets.snapshot import Snapshot
 from rayolo.datasets.split import Mask, Split
 from rayolo.registry.lineage import data_settings, images_trained_on, known_data, seen_by_any, training_data
@@ -63,7 +64,8 @@ def set_up(
     limit = max_detections_for(train, val)
     if parent is None:
         fresh = default_config(job.model or DEFAULT_MODEL, snapshot.classes, job.image_size)
-        config = spec.model if spec else _fitted(replace(fresh, max_detections=limit), job, train, trained=False)
+        fresh = replace(fresh, max_detections=limit, needs_pixel_rule=has_marks(train))
+        config = spec.model if spec else _fitted(fresh, job, train, trained=False)
         return Setup(job, folder, inputs, images, config, None, train, val, order)
     changes = partial(
         class_changes, before=data_settings(origin).classes, now=job.data.classes, current=snapshot.classes
@@ -104,7 +106,11 @@ def _transferred(
         inherited = tuple(new if heirs[new] == old else old for new, old in zip(names, own, strict=True))
         loaded.config = replace(loaded.config, classes=inherited)
         network = transfer(loaded, classes, job.image_size)
-        network.config = replace(network.config, max_detections=max(max_detections, loaded.config.max_detections))
+        network.config = replace(
+            network.config,
+            max_detections=max(max_detections, loaded.config.max_detections),
+            needs_pixel_rule=loaded.config.needs_pixel_rule or has_marks(train),
+        )
         trained = loaded.config.classes != BACKBONE_CLASSES
         config = spec.model if spec else _fitted(network.config, job, train, trained=trained)
         weights = network_to_bytes(network)
@@ -144,7 +150,7 @@ def mosaic_picture(setup: Setup) -> bytes:
     """Sixteen samples as training sees them, with their boxes."""
     job, plan = setup.job, Plan(setup.order, steps=1, batch_size=16, workers=1, plain_from=1)
     augment = resolve_augmentation(job.augment, job.optimiser.recipe, job.epochs).at_strength()
-    batch = next(Feed(setup.train, plan, 0, job.image_size, augment).batches(0))
+    batch = next(Feed(setup.train, plan, 0, job.image_size, augment, pixel_rule=setup.config.pixel_rule).batches(0))
     pictures = []
     for index, image in enumerate(batch.images):
         boxes = batch.boxes[(batch.boxes[:, 0] == index) & (batch.boxes[:, 1] >= 0)]
