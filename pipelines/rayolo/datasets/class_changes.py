@@ -29,6 +29,13 @@ def renamed(names: Sequence[str], changes: ClassMap) -> list[str]:
     return [name if (fate := changes.get(name, name)) in (DROP, IGNORE) else fate for name in names]
 
 
+def renamed_once(names: Sequence[str], changes: ClassMap) -> tuple[str, ...]:
+    """Of merged classes, only the one that had the name already, or else the first, takes it."""
+    pairs = list(zip(renamed(names, changes), names, strict=True))
+    heirs = dict(reversed(pairs)) | {name: name for name in names}
+    return tuple(new if heirs[new] == old else old for new, old in pairs)
+
+
 def relabelled(split: Split, names: Sequence[str], changes: ClassMap) -> tuple[list[str], Split]:
     """The classes and the split that ingest would have given with `changes` as well."""
     names, numbers = map_classes(names, changes)

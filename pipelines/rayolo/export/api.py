@@ -8,6 +8,7 @@ from typing import Any
 from rayolo.export.card import model_card, preprocessing
 from rayolo.export.folder import check_replaceable, write_folder
 from rayolo.export.formats import FORMATS
+from rayolo.registry.lineage import data_settings
 from rayolo.registry.references import WEIGHTS_FILE, ResolvedModel, resolve_model
 from rayolo.registry.tags import Tag
 from rayolo.runtime.progress import say
@@ -16,8 +17,19 @@ from yolo_core.errors import InputError
 from yolo_core.weights.description import read_config
 
 # A pulled folder gets handed around, so it takes no tag that holds a path or a bucket's name.
-_SHARED_TAGS = ("snapshot", "train_split", "val_split", "val_share", "parent", "code", "ap", "ap50")
-_NUMBERS = ("val_share", "ap", "ap50")
+_SHARED_TAGS = (
+    "snapshot",
+    "train_split",
+    "val_split",
+    "val_share",
+    "val_max",
+    "group_by",
+    "parent",
+    "code",
+    "ap",
+    "ap50",
+)
+_NUMBERS = {"val_share": float, "val_max": int, "ap": float, "ap50": float}
 
 
 @dataclass(frozen=True)
@@ -87,4 +99,6 @@ def _source(resolved: ResolvedModel) -> dict[str, Any]:
     tags = {name: version.tags[f"{Tag.PREFIX}{name}"] for name in _SHARED_TAGS if f"{Tag.PREFIX}{name}" in version.tags}
     if "parent" in tags and not tags["parent"].startswith("models:/"):
         tags["parent"] = PurePosixPath(tags["parent"]).name
-    return {"from": version.uri, "run": version.run_id, **tags} | {n: float(tags[n]) for n in _NUMBERS if n in tags}
+    numbers = {name: kind(tags[name]) for name, kind in _NUMBERS.items() if name in tags}
+    class_map = {"class_map": classes} if (classes := data_settings(version.tags).classes) else {}
+    return {"from": version.uri, "run": version.run_id, **tags, **numbers, **class_map}

@@ -128,7 +128,8 @@ def _pulled_from(file: Location) -> Mapping[str, str]:
         return {}
     source = PULLED_FORMAT.read(manifest, dict).get("source", {})
     # Its parent's name may be another model's in this registry.
-    return {f"{Tag.PREFIX}{key}": str(value) for key, value in source.items() if key != "parent"}
+    tags = {f"{Tag.PREFIX}{key}": str(value) for key, value in source.items() if key not in ("parent", "class_map")}
+    return tags | ({f"{Tag.CLASS_MAP}0": json.dumps(source["class_map"])} if "class_map" in source else {})
 
 
 def images_trained_on(*models: Mapping[str, str]) -> list[Seen]:

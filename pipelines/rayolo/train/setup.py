@@ -10,7 +10,7 @@ import numpy as np
 
 from rayolo.config.class_map import ClassMap
 from rayolo.config.job import DEFAULT_MODEL, Job
-from rayolo.datasets.class_changes import class_changes, renamed
+from rayolo.datasets.class_changes import class_changes, renamed_once
 from rayolo.datasets.diff import unchanged_images
 from rayolo.datasets.remapped import has_marks
 from rayolo.datasets.snapshot import Snapshot
@@ -100,11 +100,7 @@ def _transferred(
         torch.manual_seed(job.seed)
         loaded = load_starting_point(parent.data, parent.name, job.model)
         own = loaded.config.classes
-        names = renamed(own, changes(own))
-        # Of merged classes, the one that had the name already, or else the first, gives its outputs.
-        heirs = dict(reversed(list(zip(names, own, strict=True)))) | {name: name for name in own}
-        inherited = tuple(new if heirs[new] == old else old for new, old in zip(names, own, strict=True))
-        loaded.config = replace(loaded.config, classes=inherited)
+        loaded.config = replace(loaded.config, classes=renamed_once(own, changes(own)))
         network = transfer(loaded, classes, job.image_size)
         network.config = replace(
             network.config,

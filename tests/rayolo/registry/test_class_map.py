@@ -22,7 +22,7 @@ from yolo_core.weights.transfer import transfer
 RENAMED = ("emmet", "bee", "cat")
 
 
-def test_evaluation_applies_the_models_map_unless_it_is_given_one(studio, tmp_path):
+def test_evaluation_applies_the_models_map_unless_it_is_given_one(studio, tmp_path, monkeypatch):
     data = studio.dataset()
     studio.submit(data, studio.weights(names=RENAMED), classes={"ant": "emmet"})
     pull(studio.name, tmp_path / "pulled")
@@ -32,6 +32,8 @@ def test_evaluation_applies_the_models_map_unless_it_is_given_one(studio, tmp_pa
     assert evaluate(studio.name, studio.dataset(names=RENAMED)).ap > 0.95
     ignoring = evaluate(studio.name, data, data=DataSettings(classes={"ant": "midge", "cat": "ignore"}))
     assert set(ignoring.per_class) == {"midge", "bee"} and ignoring.unknown_classes == [] and ignoring.ap > 0.95
+    monkeypatch.setenv("RAYOLO_HOME", str(tmp_path / "elsewhere"))
+    assert set(evaluate(tmp_path / "pulled", data).per_class) == set(RENAMED)
 
 
 @pytest.mark.parametrize("fate", ["emmet", "drop", "ignore"])
