@@ -54,6 +54,12 @@ def test_the_table_that_the_splits_were_cut_from_is_passed_over(data):
         data.write({"data/all.csv": HEADER + row("a.jpg").replace("cat", "dog")}).ingest()
 
 
+def test_a_named_table_may_point_outside_its_folder(data):
+    text = HEADER + row("../near/a.jpg") + row(data.root / "far/b.jpg")
+    data.write({"near/a.jpg": None, "far/b.jpg": None, "tables/boxes.csv": text})
+    assert data.labels("tables/boxes.csv") == {"train": {"../near/a.jpg": [CAT], "../far/b.jpg": [CAT]}}
+
+
 def test_one_table_may_cover_several_splits(data):
     data.write({"one/train/a.jpg": None, "one/valid/b.jpg": None, "one/all.csv": HEADER + row("a.jpg") + row("b.jpg")})
     assert data.labels("one") == {"train": {"train/a.jpg": [CAT]}, "val": {"valid/b.jpg": [CAT]}}

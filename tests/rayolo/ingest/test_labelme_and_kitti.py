@@ -67,3 +67,8 @@ def test_a_bad_kitti_row_costs_its_image(data, row):
     data.yolo("ab", row=kitti_row(*CAT)).yolo("c", row=kitti_row(*CAT) + row)
     problems = data.ingest(max_unusable=0.5).report.problems
     assert [problem[:3] for problem in problems] == [("unreadable-labels", "labels/c.txt", 2)]
+
+
+def test_a_folder_of_empty_files_is_kittis_too(data):
+    data.yolo("a", "train/images", "train/labels", kitti_row(*CAT)).yolo("b", "val/images", "val/labels", "")
+    assert data.labels() == {"train": {"train/images/a.jpg": [CAT]}, "val": {"val/images/b.jpg": []}}

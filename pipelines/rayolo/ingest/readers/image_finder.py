@@ -17,6 +17,7 @@ from yolo_core.errors import InputError
 _UPLOAD_PREFIX = re.compile(r"^(?:[0-9a-f]{8}(?:-|__)|[0-9a-f]{32}-)+")
 # Such folders hold pictures with the names of the images, in another format.
 _MASK_FOLDER = re.compile("mask|segmentation|semantic|panoptic|instance|depth")
+_TRIES = 3  # For each folder outside the source; each may be a request.
 
 _Spelling = Callable[[str], str]
 
@@ -81,6 +82,10 @@ class ImageFinder:
                     found = self._find_together(file, splits[subset], subset, written, bare, self._index(spell))
                     for number, image in zip(numbers, found, strict=True):
                         images[number] = images[number] or (None if image in taken else image)
+        for numbers in groups.values() if self._tree.named else ():
+            if not any(images[number] for number in numbers):
+                for number, image in zip(numbers, self._as_written(file, [paths[n] for n in numbers]), strict=True):
+                    images[number] = image
         _settle_claims(paths, images)
         return [
             Match(
@@ -90,6 +95,15 @@ class ImageFinder:
             )
             for name, path, subset, image in zip(names, paths, subsets, images, strict=True)
         ]
+
+    def _as_written(self, file: str, paths: Sequence[str]) -> list[str | None]:
+        """As a data YAML may, a file given as the source may point outside its folder. `paths` share one."""
+        tree = self._tree
+        meant = [tree.join(posixpath.dirname(file), path.replace("\0", "")) for path in paths]
+        if not any(map(tree.find, images_among(meant)[:_TRIES])):
+            return [None] * len(paths)
+        tree.include(posixpath.dirname(meant[0]))
+        return [tree.find(path) if images_among([path]) else None for path in meant]
 
     def _index(self, spell: _Spelling) -> _Index:
         if spell not in self._indexes:

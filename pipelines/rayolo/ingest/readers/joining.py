@@ -30,8 +30,8 @@ def join_files(
         found = matches[file] = finder.find(file, splits[file], part.file_names, part.subsets)
         if found and not any(match.image for match in found):
             raise InputError(
-                f"None of the {len(found):,} images of {tree.show(file)} was found in {tree.root}: "
-                f"{found[0].absence}. Name the folder that holds both the images and this file."
+                f"None of the {len(found):,} images of {tree.show(file)}, such as {part.file_names[0]}, was found in "
+                f"{tree.root}. Name the folder that holds both the images and this file; addresses are not fetched."
             )
     spare, image_splits = _spare_files(parsed, splits, matches), splits_of_images(parsed, matches, settings)
     # Classes take their order from the training file, where there is one.

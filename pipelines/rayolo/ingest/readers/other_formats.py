@@ -61,6 +61,9 @@ _FORMATS = (
     _Format("Google AutoML's CSV", ".csv", r"\A(TRAIN|VALIDATION|TEST|UNASSIGNED)\w*,"),
     _Format("a table of predictions", ".csv", r"(?i)\A(?=.*x_?(min|1)).*\b(score|conf)", _NAME_IT),
     _Format("a table with `x` and `y`", ".csv", r'(?i)\A(?=.*\bx"?[,;\t]).*\by\b', _WHICH_POINT),
+    _Format(
+        "a table with one `bbox` column", ".csv", r"(?i)\A.*\bbbox\b", "Give it xmin, ymin, xmax and ymax instead."
+    ),
     _Format("Roboflow's classification CSV", "_classes.csv", "", _OTHER_LABELS),
     _Format("dlib's XML", ".xml", r"<image\s+file="),
     _Format("UA-DETRAC", ".xml", r"<target_list>"),

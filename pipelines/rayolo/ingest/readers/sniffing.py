@@ -42,7 +42,14 @@ def label_files(tree: Tree, files: Sequence[str], test: Test) -> list[str]:
     groups = list(folders.values())
     if len(groups) > _SAMPLED_FOLDERS and not any(map(passes, spread(groups, _SAMPLED_FOLDERS))):
         return []
-    return sorted(file for members in groups if passes(members) for file in members)
+    found = {folder for folder, members in folders.items() if passes(members)}
+    # Empty files fit every format, so a folder of them goes with those that are named like it or lie beside it.
+    kin = {(side, folder.rpartition("/")[side]) for folder in found for side in (0, 2)}
+    for folder, members in folders.items():
+        is_kin = any((side, folder.rpartition("/")[side]) in kin for side in (0, 2))
+        if is_kin and all(tree.files[file][0] <= _BLANK_BYTES for file in members):
+            found.add(folder)
+    return sorted(file for folder in found for file in folders[folder])
 
 
 def spread(items: Sequence[_Item], count: int) -> list[_Item]:
