@@ -40,13 +40,13 @@ class _Loss(NamedTuple):
 
 
 def check_losses(
-    tree: Tree, dataset: Dataset, labels: Labels, limit: float, waiting: Mask, boxes: CheckedBoxes | None = None
+    tree: Tree, dataset: Dataset, labels: Labels, limit: float, uncounted: Mask, boxes: CheckedBoxes | None = None
 ) -> None:
-    """`waiting` (n,) are the images that count neither way. Without `boxes`, no image has been decoded yet."""
+    """`uncounted` (n,) are the images that count neither way. Without `boxes`, no image has been decoded yet."""
     usable = labels.readable if boxes is None else boxes.usable
     emptied = np.zeros_like(usable) if boxes is None else boxes.emptied
     absent = [problem for problem in dataset.problems if problem.split and problem.kind in _ABSENT]
-    unusable = ~usable & ~waiting
+    unusable = ~usable & ~uncounted
     orphans = [problem for problem in absent if problem.kind == Kind.ORPHAN_LABELS]
     if limit and len(orphans) + emptied.sum() <= _SLIPS_OF_IMAGES:
         absent = [

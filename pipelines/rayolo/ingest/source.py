@@ -81,6 +81,8 @@ def check_source(
     `prefix` goes before every path, to tell several sources apart.
     """
     tree, dataset, labels, problems = source.tree, source.dataset, source.labels, source.dataset.problems
+    if prefix and len(dataset.splits) == 1:
+        place_subsets(dataset, settings, merged=True)
     packed = pack_images(tree, dataset.images, root, workers, problems)
     uncounted = source.uncounted
     if backgrounds is not None:

@@ -6,14 +6,17 @@ from rayolo.datasets.split_names import USUAL_SPLITS, means_untrained, means_val
 from rayolo.ingest.dataset import Dataset
 
 
-def place_subsets(dataset: Dataset, settings: DataSettings) -> None:
-    """Give their images to training, unless a usual split has them, their name says otherwise, or the job chose."""
+def place_subsets(dataset: Dataset, settings: DataSettings, merged: bool = False) -> None:
+    """Give their images to training, unless a usual split has them, their name says otherwise, or the job chose.
+
+    A source's only split is trained on under any name, unless the source is `merged` with others.
+    """
     splits = dataset.splits
     chosen = usual_split_name(settings.train), usual_split_name(settings.val)
     own = [name for name in splits if name not in (*USUAL_SPLITS, *chosen)]
-    if not own or len(splits) == 1 or chosen[0] not in USUAL_SPLITS:
+    if not own or (len(splits) == 1 and not merged) or chosen[0] not in USUAL_SPLITS:
         return
-    train = dataset.training_split()
+    train = dataset.training_split() if len(splits) > 1 else "train"
     # `all` may repeat the others, so those that are kept from training take their images first.
     own.sort(key=lambda name: not means_untrained(name))
     taken = {dataset.images[row] for name, rows in splits.items() if name not in own for row in rows}

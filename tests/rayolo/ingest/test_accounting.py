@@ -8,6 +8,7 @@ import pytest
 
 from rayolo.config.data import DataSettings
 from rayolo.ingest import source
+from rayolo.ingest.api import ingest
 from yolo_core.errors import InputError
 
 CAT = ("cat", 80, 30, 120, 70)
@@ -89,7 +90,7 @@ def test_a_folder_that_is_a_broken_link_is_named(split, folder, named):
         split.ingest(named)
 
 
-@pytest.mark.parametrize("file", ["data.yaml", "classes.txt", "set.zip"])
+@pytest.mark.parametrize("file", ["data.yaml", "classes.txt", "val.txt", "set.zip"])
 def test_a_pointer_in_place_of_a_datasets_own_file_is_named(data, file):
     with pytest.raises(InputError, match=f"{file} is a Git LFS pointer.*git lfs pull"):
         data.yolo("a").write({file: POINTER}).ingest(file if file == "set.zip" else "")
@@ -217,10 +218,11 @@ def test_a_subset_whose_images_are_gone_is_refused(data):
         data.ingest()
 
 
-def test_images_whose_labels_are_still_in_an_archive_are_no_background(data):
+@pytest.mark.parametrize("named", ["", "data.yaml"])
+def test_images_whose_labels_are_still_in_an_archive_are_no_background(data, named):
     data.yolo("a", "day/images", "day/labels").write({"night/images/b.jpg": None, "night/labels.zip": b"PK"})
     with pytest.raises(InputError, match=r"night/images has no label files, and night/labels\.zip"):
-        data.write({"data.yaml": "train: [day/images, night/images]\nnames: [cat]"}).ingest()
+        data.write({"data.yaml": "train: [day/images, night/images]\nnames: [cat]"}).ingest(named)
 
 
 def test_an_image_whose_label_file_has_a_longer_name_is_no_background(data):
@@ -240,3 +242,14 @@ def test_splits_that_the_yaml_omits_are_found_as_people_spell_them(data, named):
     data.yolo("a", "train/images", "train/labels").yolo("b", "Validation_Images", "Validation_Labels")
     data.yolo("c", "testing/images", "testing/labels").write({"data.yaml": "train: train/images\nnames: [cat]"})
     assert sizes(data.ingest(named)) == {"train": 1, "val": 1, "test": 1}
+
+
+def test_a_lone_subset_is_trained_on_beside_another_source(data):
+    sources = [subsets(data / "one", "voc", batch="ab").root, subsets(data / "two", "voc", train="c").root]
+    assert sizes(ingest(list(map(str, sources)))) == {"train": 3}
+
+
+def test_a_named_yaml_does_not_answer_for_the_labels_of_other_images(data):
+    data.yolo(["day/a", "night/b", "night/c"]).write({f"annotations/day/{name}.txt": "1,2,3,4" for name in "a"})
+    data.write({"images/day/empty.jpg": None, "data.yaml": "train: images/day\nnames: [cat]"})
+    assert data.ingest("data.yaml").report.counts == {"missing-labels": 1}

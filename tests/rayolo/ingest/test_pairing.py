@@ -152,3 +152,9 @@ def test_a_models_output_does_not_become_the_labels_of_a_test_set(data):
     data.yolo("a", "train/images", "train/labels").yolo(["IMG_0001", "IMG_0002"], "test/images", "output/labels")
     found = data.write({"data.yaml": "train: train/images\ntest: test/images\nnames: [cat]"}).labels()
     assert list(found["test"].values()) == [[], []]
+
+
+def test_a_named_yaml_finds_labels_in_a_folder_of_any_name(data):
+    data.yolo("a", "day/images", "day/labels").yolo("bc", "night", "saved/night")
+    data.write({"data.yaml": "train: [day/images, night]\nnames: [cat]"})
+    assert counts(data, "data.yaml") == {"train": 3}

@@ -1,7 +1,7 @@
 """What a folder's name says: which part of a dataset it is, and whether it holds images, labels or by-products."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from functools import lru_cache
 from typing import NamedTuple
@@ -78,11 +78,12 @@ def by_products(folders: Collection[str], anchors: Collection[str]) -> set[str]:
 def splits_of_folders(folders: Collection[str]) -> dict[str, str | None]:
     """Some names show a split only beside others: `cars_val` beside `cars_train`, and `holdout` beside anything."""
     splits = {folder: split_of_folder(folder) for folder in folders}
+    uses = Counter(part for folder in folders for part in set(folder.split("/")))
     siblings: dict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
     for folder in [folder for folder, split in splits.items() if split is None]:
         for part in folder.split("/"):
             words = [word for word in words_of(part) if word not in ("dev", "challenge")]  # As in `test-dev`.
-            if means_validation(part) and not all(part in other.split("/") for other in folders):
+            if means_validation(part) and uses[part] < len(folders):
                 splits[folder] = part
             elif split := split_named_in(" ".join(words)):
                 siblings[tuple(word for word in words if usual_split_name(word) not in USUAL_SPLITS)][folder] = split

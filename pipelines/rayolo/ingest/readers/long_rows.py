@@ -7,6 +7,7 @@ from enum import StrEnum
 _EDGE_SLACK = 0.05  # of the image
 _KEYPOINT_SLACK = 0.1  # of the box
 _KEYPOINTS_INSIDE = 0.8
+_STEPS = 0.4  # of the box
 _LEAST_ROW = 5
 
 Point = tuple[float, float]
@@ -42,9 +43,7 @@ def verdict_on(shapes: Counter[str]) -> Verdict:
 
 def shape_of(words: Sequence[str], numbers: Sequence[float]) -> Shape:
     """Of a row that could be a polygon. `numbers` are its `words`, class first."""
-    if joined_length(words, numbers):
-        return Shape.LIKE_ROWS
-    if not _is_box(numbers[1:5]):
+    if not _is_box(numbers[1:5]) or (_starts_smoothly(numbers) and not _has_visibility(numbers)):
         return Shape.POLYGON
     if _is_glued(words, numbers):
         return Shape.LIKE_GLUED
@@ -74,14 +73,17 @@ def pose_length(words: Sequence[str], numbers: Sequence[float]) -> int:
 def joined_length(words: Sequence[str], numbers: Sequence[float], lengths: Sequence[int] = (5, 6)) -> int:
     """The one of `lengths` that cuts the row into several, each a class and a box; else 0."""
     for length in lengths:
-        starts = range(length, len(words), length)
-        if starts and len(words) % length == 0 and all(_starts_row(words, numbers, start) for start in starts):
+        if len(words) % length or length == len(words) or not numbers[length].is_integer():
+            continue
+        if all(_starts_row(words, numbers, start) for start in range(length, len(words), length)):
             return length
     return 0
 
 
 def second_row_at(words: Sequence[str], numbers: Sequence[float]) -> int:
     """Where a class stands in the place of a coordinate, as after a polygon with no line break; else 0."""
+    if not any(map(float.is_integer, numbers[_LEAST_ROW::2])):
+        return 0
     starts = range(_LEAST_ROW, len(words) - _LEAST_ROW + 1, 2)
     classes = [start for start in starts if _is_class(words, numbers, start)]
     # Two rows of odd length make an even one. Otherwise a 0 or 1 is a point on the image's edge.
@@ -109,18 +111,27 @@ def _is_box(values: Sequence[float]) -> bool:
     return width > 0 and height > 0 and reach <= 0.5 + _EDGE_SLACK
 
 
+def _starts_smoothly(numbers: Sequence[float]) -> bool:
+    """Whether the first three points are neighbours, as a centre, a size and a keypoint hardly ever are."""
+    x1, y1, x2, y2, x3, y3 = numbers[1:7]
+    return abs(x1 - x2) + abs(x3 - x2) < _STEPS * x2 and abs(y1 - y2) + abs(y3 - y2) < _STEPS * y2
+
+
 def _is_glued(words: Sequence[str], numbers: Sequence[float]) -> bool:
     """Files joined with no line break between: each next class has become the last digit of a height."""
     if len(words) % 4 != 1 or not all(_is_box(numbers[start : start + 4]) for start in range(5, len(words), 4)):
         return False
     heights = words[4:-1:4]
     others = {len(word) for position, word in enumerate(words) if position % 4} | {len(words[-1])}
-    if len(others) == 1 and min(map(len, heights)) > max(others):
+    if len(others) == 1 and min(map(len, heights)) > max(others) >= len("0.0000"):
         return True
+    if _hold(numbers[1:5], _points(numbers[5:])) or not all(word.partition(".")[2][1:] for word in heights):
+        return False
     # Every other point is a size, so the outline doubles back where that of an object would not.
     points = _points(numbers[1:])
-    turns = {_turn(points[at - 2], points[at - 1], point) > 0 for at, point in enumerate(points)}
-    return len(turns) > 1 and all(word.partition(".")[2][1:] for word in heights)
+    turns = [_turn(points[at - 2], points[at - 1], point) for at, point in enumerate(points)]
+    doubles_back = min(turns) <= 0 <= max(turns) if len(points) == 4 else _crosses_itself(points)
+    return doubles_back and points[0] != points[-1]
 
 
 def _hold(box: Sequence[float], points: Sequence[Point]) -> bool:
@@ -134,8 +145,11 @@ def _hold(box: Sequence[float], points: Sequence[Point]) -> bool:
 def _is_no_outline(numbers: Sequence[float]) -> bool:
     """Whether the second point, which is a pose's size, lies far from the others or makes the outline cross itself."""
     points = _points(numbers[1:])
-    if not _hold(numbers[1:5], points[1:2]):
-        return True
+    return not _hold(numbers[1:5], points[1:2]) or _crosses_itself(points)
+
+
+def _crosses_itself(points: Sequence[Point]) -> bool:
+    """Only the edges at the second point are tried, which keeps the time linear."""
     edges = list(zip(points, [*points[1:], points[0]], strict=True))
     return any(
         _turn(a, b, c) * _turn(a, b, d) < 0 and _turn(c, d, a) * _turn(c, d, b) < 0

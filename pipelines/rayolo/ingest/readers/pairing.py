@@ -29,18 +29,21 @@ def pair(tree: Tree, images: Sequence[str], labels: Sequence[str], beside: bool 
     for label in labels:
         if by_key.setdefault(key := key_of(label), label) is not label:
             rivals[key].append(label)
-    pairs, unpaired = {}, []
+    pairs = {}
     for image in images:
         if (key := key_of(image)) in rivals:
             pairs[image] = _choose(tree, image, [by_key[key], *rivals[key]], beside)
         elif key in by_key:
             pairs[image] = by_key[key]
-        else:
-            unpaired.append(image)
-    if not unpaired:
-        return pairs
-    claimed = set(pairs.values())
-    pairs |= sole_namesakes(unpaired, [label for label in labels if label not in claimed], place)
+    return pair_loosely(images, labels, pairs)
+
+
+def pair_loosely(images: Sequence[str], labels: Sequence[str], known: dict[str, str]) -> dict[str, str]:
+    """`known`, and the pairs whose paths differ: in case, then in their folders' names, then in all but the name."""
+    if not (unpaired := [image for image in images if image not in known]):
+        return known
+    claimed = set(known.values())
+    pairs = known | sole_namesakes(unpaired, [label for label in labels if label not in claimed], place)
     pairs = match_moved(images, labels, match_folders(images, labels, pairs))
     return pairs or sole_namesakes(images, labels, split_of_folder)
 

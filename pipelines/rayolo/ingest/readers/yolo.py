@@ -16,12 +16,19 @@ from rayolo.ingest.readers.class_names import (
     read_names,
 )
 from rayolo.ingest.readers.folders import IMAGE_FOLDERS, holds_labels
-from rayolo.ingest.readers.matching import folder_of, match_folders
-from rayolo.ingest.readers.pairing import pair, paired_dataset, paired_labels, unclaimed_labels, with_the_rest
+from rayolo.ingest.readers.matching import folder_of, match_folders, name_of
+from rayolo.ingest.readers.pairing import (
+    pair,
+    pair_loosely,
+    paired_dataset,
+    paired_labels,
+    unclaimed_labels,
+    with_the_rest,
+)
 from rayolo.ingest.readers.paths import Resolver
 from rayolo.ingest.readers.yolo_rows import parse_keypoint_rows, parse_rows, reconsider_polygons
 from rayolo.ingest.readers.yolo_splits import SplitFinder, without_idle_subsets
-from rayolo.ingest.tree import Tree, images_among, with_suffix
+from rayolo.ingest.tree import Tree, images_among, is_outside, with_suffix
 from rayolo.runtime.storage.text import LFS_POINTER, MAX_YAML_BYTES, YAML_NULLS, parse_yaml
 from yolo_core.errors import InputError
 
@@ -86,8 +93,7 @@ class Reader:
         tree, labels, finder = self._tree, self.labels, self._finder
         if splits := finder.described(document, optional):
             extra = finder.unmentioned(splits)
-            used = list(dict.fromkeys(image for members in (*splits.values(), *extra.values()) for image in members))
-            pairs, texts = self._pair_around(used)
+            pairs, texts = self._pair_around(splits | extra)
             splits |= {name: members for name, members in extra.items() if any(image in pairs for image in members)}
         else:
             images, texts = images_among(paths := tree.under("")), _label_candidates(paths)
@@ -101,24 +107,35 @@ class Reader:
         dataset.listed = finder.listed
         return dataset
 
-    def _pair_around(self, used: Sequence[str]) -> tuple[dict[str, str], list[str]]:
-        """The pairs, and all text files. Around a named file, more is listed only for images that lack labels."""
-        tree, taken = self._tree, set(used)
+    def _pair_around(self, splits: Mapping[str, list[str]]) -> tuple[dict[str, str], list[str]]:
+        """The pairs, and the text files that should have one. Around a named file, more is listed only as needed."""
+        tree, beside = self._tree, _BESIDE.get(self._settings.layout)
+        used = dict.fromkeys(image for members in splits.values() for image in members)
 
-        def paired() -> tuple[dict[str, str], list[str]]:
-            others = [file for file in tree.files if file not in taken]
-            texts = _label_candidates(others)
-            pairs = pair(tree, [*used, *images_among(others)], texts, _BESIDE.get(self._settings.layout))
+        def paired(known: dict[str, str]) -> tuple[dict[str, str], list[str]]:
+            others = [file for file in tree.files if file not in used]
+            images, texts = [*used, *images_among(others)], _label_candidates(others)
+            pairs = pair_loosely(images, texts, known) if known else pair(tree, images, texts, beside)
             # Where an image that the file names has a namesake that it does not, the labels are for the first.
-            return match_folders(used, texts, pairs), texts
+            return match_folders(list(used), texts, pairs), texts
 
         for folder in sorted(set(map(folder_of, used))):
             _list_labels_of(tree, folder)
-        (pairs, texts), known = paired(), len(tree.files)
-        searched: set[str] = set()
-        for folder in sorted({folder_of(image) for image in used if image not in pairs}):
-            _search_labels_of(tree, folder, searched)
-        return paired() if len(tree.files) > known else (pairs, texts)
+        pairs, expected = paired({})
+        texts, count = expected, len(tree.files)
+        _search_for_labels(tree, {folder_of(image) for image in used if image not in pairs})
+        if len(tree.files) > count:
+            pairs, texts = paired(pairs)
+        labelled, count = set(map(folder_of, pairs)), len(tree.files)
+        if any(folder_of(image) not in labelled for name in splits.keys() - {"test"} for image in splits[name]):
+            tree.include("")  # The last place to look before a whole folder is taken for backgrounds.
+            pairs, texts = paired(pairs) if len(tree.files) > count else (pairs, texts)
+        if texts is expected:
+            return pairs, texts
+        # The search also finds the labels of images that the file does not ask for.
+        folders = set(map(folder_of, (*expected, *(pairs[image] for image in used if image in pairs))))
+        names = {name_of(image) for image in used if image not in pairs}
+        return pairs, [text for text in texts if folder_of(text) in folders or name_of(text) in names]
 
 
 def _label_candidates(paths: Sequence[str]) -> list[str]:
@@ -132,17 +149,22 @@ def _list_labels_of(tree: Tree, folder: str) -> None:
             tree.include("/".join([*parts[:position], "labels", *parts[position + 1 :]]))
 
 
-def _search_labels_of(tree: Tree, folder: str, searched: set[str]) -> None:
-    """List the folders that are named for labels, beside this one and beside those above it."""
+def _search_for_labels(tree: Tree, folders: set[str]) -> None:
+    """List the folders that are named for labels, beside these and beside those above them."""
     for _ in range(_LEVELS_TO_SEARCH):
-        folder, _, name = folder.rpartition("/")
-        if name in ("", ".."):
-            return
-        for sibling in [] if folder in searched else tree.subfolders(folder):
-            # `night/images` says that all of `night` is a part of the dataset.
-            if holds_labels(posixpath.basename(sibling)) or (folder.strip("./") and name.lower() in IMAGE_FOLDERS):
-                tree.include(sibling)
-        searched.add(folder)
+        children = [
+            posixpath.split(folder) for folder in sorted(folders) if posixpath.basename(folder) not in ("", "..")
+        ]
+        for parent, name in children:
+            if (
+                not is_outside(parent) and parent and name.lower() in IMAGE_FOLDERS
+            ):  # All of `night` belongs with `night/images`.
+                tree.include(parent)
+        folders = {parent for parent, _ in children}
+        for parent in sorted(folders):
+            for sibling in tree.subfolders(parent):
+                if holds_labels(posixpath.basename(sibling)):
+                    tree.include(sibling)
 
 
 LAYOUT = Layout(

@@ -115,7 +115,7 @@ def _add_long_row(words: list[str], numbers: list[float], line: int, labels: Lab
         for start in range(0, len(words), length):
             _add(numbers[start : start + length], line, labels)
         return
-    shape = shape_of(words, numbers)
+    shape = Shape.LIKE_ROWS if length else shape_of(words, numbers)
     if shape != Shape.LIKE_POSE and (second := second_row_at(words, numbers)):
         if numbers[second] <= 1:
             shape = Shape.LIKE_GLUED

@@ -10,6 +10,7 @@ from rayolo.ingest.readers.folders import IMAGE_FOLDERS, holds_labels, signature
 from rayolo.ingest.readers.matching import folder_of
 from rayolo.ingest.readers.paths import LIST_SUFFIXES, Resolver
 from rayolo.ingest.tree import Tree, images_among, with_suffix
+from rayolo.runtime.storage.text import LFS_POINTER
 from yolo_core.errors import InputError
 
 _OTHER_KEYS = ("path", "names", "labels", "backup", "results", "download")
@@ -111,7 +112,10 @@ class SplitFinder:
         return bool(words) and ("images" in parts or words <= set(signature(value).words)) and len(value) < 1024
 
     def _is_list(self, file: str) -> bool:
-        return bool(images_among(self._tree.head(file, 4096).decode(errors="replace").split()))
+        head = self._tree.head(file, 4096)
+        if head.startswith(LFS_POINTER) or file in self._tree.broken_links:  # Reading it will say what is wrong.
+            return usual_split_name(posixpath.basename(file)[:-4]) in USUAL_SPLITS
+        return bool(images_among(head.decode(errors="replace").split()))
 
 
 def without_idle_subsets(splits: Mapping[str, list[str]], pairs: Mapping[str, str]) -> dict[str, list[str]]:
