@@ -28,7 +28,8 @@ def splits_to_export(snapshot: Snapshot, settings: DataSettings) -> tuple[dict[s
         return {name: snapshot.split(name) for name in snapshot.splits}, [printable(note)]
     used = snapshot.split_names(settings)
     if used not in (("train", "val"), ("train", "train")):
-        notes.insert(0, f"`train` comes from the snapshot's `{used[0]}`, and `val` from its `{used[1]}`.")
+        sources = " and ".join(f"`{name}`" for name in dict.fromkeys(used))
+        notes.insert(0, f"`train` and `val` come from the snapshot's {sources}.")
     for name in [name for name in snapshot.splits if name not in used]:
         if name in splits:
             notes.append(f"The snapshot's own `{name}` is not written, since training does not use it.")
