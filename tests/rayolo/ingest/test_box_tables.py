@@ -60,6 +60,11 @@ def test_a_named_table_may_point_outside_its_folder(data):
     assert data.labels("tables/boxes.csv") == {"train": {"../near/a.jpg": [CAT], "../far/b.jpg": [CAT]}}
 
 
+def test_a_spreadsheets_total_is_no_image(data):
+    snapshot = data.write({"a.jpg": None, "boxes.csv": HEADER + row("a.jpg") + "Total,200,100,,80,30,120,70"}).ingest()
+    assert snapshot.report.counts == {"not-a-box": 1}
+
+
 def test_one_table_may_cover_several_splits(data):
     data.write({"one/train/a.jpg": None, "one/valid/b.jpg": None, "one/all.csv": HEADER + row("a.jpg") + row("b.jpg")})
     assert data.labels("one") == {"train": {"train/a.jpg": [CAT]}, "val": {"valid/b.jpg": [CAT]}}

@@ -36,8 +36,8 @@ def parse_table(data: bytes, class_names: Mapping[str, str]) -> AnnotationFile:
     titles = {side: columns.header[positions[side]] if columns.header else side for side in sides}
     for line, cells in _rows(data, columns):
         row = {role: cells[position] if position < len(cells) else "" for role, position in positions.items()}
-        if len(cells) == 1 and not images_among(cells):
-            collector.note(Kind.NOT_A_BOX, None, line, f"{cells[0]!r:.40} is no row of the table; not used")
+        if (len(cells) == 1 and not images_among(cells)) or cells[0].lower() == "total" == row["image"].lower():
+            collector.note(Kind.NOT_A_BOX, None, line, f"the row {cells[0]!r:.40} is no box; not used")
             continue
         if not row["image"]:
             collector.note(Kind.ORPHAN_LABELS, None, line, "the row names no image; not used")

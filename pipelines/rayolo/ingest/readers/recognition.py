@@ -9,6 +9,7 @@ import numpy as np
 from rayolo.config.data import LAYOUTS, DataSettings
 from rayolo.ingest.dataset import Dataset, Labels, Layout
 from rayolo.ingest.readers.other_formats import folders_format, look_alikes, other_format
+from rayolo.ingest.readers.sniffing import spread
 from rayolo.ingest.tree import Tree, images_among, with_suffix
 from rayolo.runtime.storage.text import LFS_FAULT, LFS_POINTER
 from yolo_core.errors import InputError
@@ -143,7 +144,7 @@ def _no_labels(tree: Tree, paths: Sequence[str], expected: str) -> InputError:
         return InputError(f"{tree.root}/{other}")
     if images := images_among(paths):
         unread = with_suffix(paths, *_SHARED_SUFFIXES)
-        for file in unread[:1]:
+        for file in spread(unread, 8):
             if not tree.files[file][0] or tree.head(file, len(LFS_POINTER)) == LFS_POINTER or tree.fault(file):
                 fault = tree.fault(file) or (LFS_FAULT if tree.files[file][0] else "empty. Export it again")
                 return InputError(f"{tree.root} has no labels: {file} is {fault}.")
