@@ -10,7 +10,7 @@ import numpy as np
 from rayolo.config.data import DataSettings
 from rayolo.datasets.class_changes import class_changes, renamed
 from rayolo.datasets.split import Split, is_among
-from rayolo.datasets.split_names import usual_split_name
+from rayolo.datasets.split_names import USUAL_SPLITS, usual_split_name
 from rayolo.evaluate.caveats import caveats
 from rayolo.ingest.api import ingest_mapped
 from rayolo.registry.lineage import (
@@ -75,7 +75,10 @@ def evaluate(
     tags, data = origin_of(resolved), data or DataSettings()
     own, earlier = data_settings(tags), known_data(tags) if tags else None
     inherited = {} if "classes" in data.model_fields_set else own.classes
-    snapshot = ingest_mapped(source, data, inherited)
+    # A subset under a name of the user's stays a split only if it is asked for.
+    asked = own.model_dump(include={"train", "val"}) | data.model_dump(include={"train", "val"}, exclude_unset=True)
+    asked |= {"val": split} if split and usual_split_name(split) not in USUAL_SPLITS else {}
+    snapshot = ingest_mapped(source, data.model_copy(update=asked), inherited)
     network = load_network(resolved.data, resolved.name, preset)
     detector = Detector(network, image_size=image_size, square=square, fast=True)
     changes = partial(class_changes, before=own.classes, now=inherited | data.classes, current=snapshot.classes)

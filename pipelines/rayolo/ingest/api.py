@@ -65,7 +65,7 @@ def ingest_mapped(
     locations = list(dict.fromkeys(map(locate, [sources] if isinstance(sources, str | Path) else sources)))
     if not locations:
         raise InputError("No source was given. Name a dataset's folder, file or s3:// URL.")
-    reading = settings.model_dump(exclude={"train", "val", "val_share", "val_max", "group_by"})
+    reading = settings.model_dump(exclude={"val_share", "val_max", "group_by"})
     request = [
         RULES_VERSION,
         _MEMO_FORMAT,

@@ -14,6 +14,7 @@ from rayolo.runtime.storage.location import BROKEN_LINK, Location
 from rayolo.runtime.storage.roots import locate
 from rayolo.runtime.storage.text import LFS_FAULT, LFS_POINTER, decode_text
 from yolo_core.errors import InputError
+from yolo_core.images import RARE_SUFFIXES
 
 _SUBFOLDERS = "/\0"  # Ends a probe for a folder's subfolders.
 
@@ -244,7 +245,7 @@ def with_suffix(paths: Iterable[str], *suffixes: str) -> list[str]:
 def images_among(paths: Iterable[str]) -> list[str]:
     """Less those in a foreign format that have been converted in place, as a.gif beside a.jpg."""
     images = with_suffix(paths, *ANY_IMAGE_SUFFIXES)
-    if foreign := set(with_suffix(images, *FOREIGN_SUFFIXES)):
+    if foreign := set(with_suffix(images, *FOREIGN_SUFFIXES, *RARE_SUFFIXES)):
         converted = {image.rpartition(".")[0] for image in images if image not in foreign}
         return [image for image in images if image not in foreign or image.rpartition(".")[0] not in converted]
     return images

@@ -77,3 +77,13 @@ def test_each_kind_of_thin_class_gets_its_own_sentence():
     assert [note.rpartition(": ")[2] for note in notes] == ["rare (3).", "late.", "unscored.", "unused."]
     assert notes[0].startswith("25% of the AP")
     assert caveats({"common": 500}, {"common": 900}) == []
+
+
+def test_a_subset_under_the_users_own_name_is_scored_if_it_is_asked_for_or_was_validated_on(studio):
+    data = studio.dataset()
+    for kind in ("images", "labels"):
+        (data / kind / "val").rename(data / kind / "night")
+    (data / "data.yaml").write_text("train: images/train\nnight: images/night\nnames: [ant, bee, cat]")
+    (file := data.parent / "model.safetensors").write_bytes(studio.weights(blur=-0.001))
+    assert evaluate(file, data, split="night").images == 16
+    assert evaluate(trained(studio, data, val="night"), data).images == 16

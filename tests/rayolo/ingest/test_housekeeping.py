@@ -166,7 +166,7 @@ def test_a_damaged_snapshot_in_use_keeps_its_shards_until_an_ingest_repairs_it(d
 
 def test_a_snapshot_of_a_newer_format_is_neither_freed_nor_repaired(data, two):
     manifest = two[1].folder / "manifest.json"
-    manifest.write(newer := manifest.read().replace(b'"format_version": 1', b'"format_version": 2'))
+    manifest.write(newer := manifest.read().replace(b'"format_version": 1', b'"format_version": 3'))
     for action in (lambda: collect_garbage(0), (data / "two").ingest):
         with pytest.raises(InputError, match="Upgrade rayolo"):
             action()

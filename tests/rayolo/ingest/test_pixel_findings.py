@@ -79,3 +79,8 @@ def test_a_clone_without_its_large_files_is_named(data):
     data.write({"images/a.jpg": "version https://git-lfs.github.com/spec/v1\n", "labels/a.txt": ROW})
     with pytest.raises(InputError, match="git lfs pull"):
         data.ingest()
+
+
+def test_a_file_that_was_converted_in_place_is_one_image(data):
+    data.yolo(["a"]).write({"images/a.avif": None, "images/a.ppm": None})
+    assert list(data.labels()["train"]) == ["images/a.jpg"]
