@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from rayolo.config.data import DataSettings
 from rayolo.datasets.problems import Kind, Problem
+from rayolo.ingest import limits
 from rayolo.ingest.tree import Tree
 
 
@@ -65,6 +66,7 @@ class LabelFiles:
     names_by_id: dict[int, str] | None = None
     names_file: str = ""
     declares_size: bool = True
+    max_bytes: int = limits.MAX_LABEL_BYTES
     reconsider: Callable[[Sequence[Problem]], dict[Parser, list[str]]] = lambda findings: {}
     """From the findings in all files, those to read again with another parser, where no one file could tell."""
 

@@ -47,7 +47,7 @@ def read_label_files(
         catalog = Catalog(root, tree, parse.__name__, _SCHEMA)
 
         def learn(files: list[File], _known: pa.Table) -> list[pa.Table]:
-            work = partial(_parse_batch, parse, catalog, str(tree.root))
+            work = partial(_parse_batch, parse, source.max_bytes, catalog, str(tree.root))
             return workers.run("Reading labels", work, in_batches(files, _BATCH_FILES, _BATCH_BYTES))
 
         return catalog.rows_for(tree, wanted, learn)
@@ -91,12 +91,12 @@ def _findings(table: pa.Table, paths: Sequence[str]) -> list[Problem]:
     return [Problem(kind, paths[row], line, text) for row, notes in rows for kind, line, text in json.loads(notes)]
 
 
-def _parse_batch(parse: Parser, catalog: Catalog, source: str, files: Sequence[File]) -> pa.Table:
+def _parse_batch(parse: Parser, limit: int, catalog: Catalog, source: str, files: Sequence[File]) -> pa.Table:
     rows = []
-    for file, data in zip(files, read_files(files, limits.MAX_LABEL_BYTES), strict=True):
+    for file, data in zip(files, read_files(files, limit), strict=True):
         try:
             if data is None:
-                raise BadLabelsError(None, f"the file is larger than {limits.MAX_LABEL_BYTES:,} bytes")
+                raise BadLabelsError(None, f"the file is larger than {limit:,} bytes")
             if isinstance(file.content, Unread):
                 raise BadLabelsError(None, file.content.reason)
             if data.startswith(LFS_POINTER):

@@ -2,6 +2,7 @@
 
 MAX_IMAGE_BYTES = 256 << 20
 MAX_LABEL_BYTES = 8 << 20
+MAX_LABELME_BYTES = 384 << 20  # It may embed its image, in Base64.
 MAX_LIST_BYTES = 256 << 20
 MAX_COCO_BYTES = 2 << 30
 MAX_ANNOTATION_FILE_BYTES = 1 << 30  # CVAT, Label Studio or CSV

@@ -60,7 +60,7 @@ def test_a_subset_stays_apart_if_its_name_or_the_job_says_so(data):
         "train": ["day.jpg", "night.jpg"],
         "val": ["holdout.jpg"],
     }
-    assert list(data.labels(val="night", layout="coco")["night"]) == ["night.jpg"]
+    assert list(data.labels(val="night")["night"]) == ["night.jpg"]
     assert list(data.labels("instances_holdout.json")) == ["train"]
 
 

@@ -17,7 +17,7 @@ def test_each_labelme_shape_gives_the_box_around_it(data):
         labelme_shape("nose", [[5, 6]], "point"),
         labelme_shape("tail", [[5, 6], [9, 9]], "linestrip"),
     ]
-    snapshot = data.write({"a.jpg": None, "a.json": labelme_json("a.jpg", *shapes, imageData="A" * 300_000)}).ingest()
+    snapshot = data.write({"a.jpg": None, "a.json": labelme_json("a.jpg", *shapes, imageData="A" * (9 << 20))}).ingest()
     assert data.labels_of(snapshot)["train"]["a.jpg"] == [
         CAT,
         ("ball", 45, 45, 55, 55),

@@ -63,7 +63,7 @@ def _read(tree: Tree, files: list[str], _settings: DataSettings) -> Dataset:
             f"No image in {tree.root} belongs to a LabelMe file such as {files[0]}. Give the folder that holds both; "
             "an image that is only embedded in its JSON file is not read."
         )
-    labels = LabelFiles(parse_labelme, [], in_pixels=True)
+    labels = LabelFiles(parse_labelme, [], in_pixels=True, max_bytes=limits.MAX_LABELME_BYTES)
     dataset = paired_dataset(splits_by_folder(tree, images, pairs), pairs, labels, strays)
     dataset.class_map = dict(_SPECIAL_CLASSES)
     return dataset
@@ -72,7 +72,7 @@ def _read(tree: Tree, files: list[str], _settings: DataSettings) -> Dataset:
 def _image_named_in(tree: Tree, file: str) -> str:
     """imagePath is relative to the file. If it is another machine's, the image may be beside the file."""
     with suppress(BadLabelsError, InputError):
-        written = (_decode(tree.read(file, limits.MAX_LIST_BYTES)).image_path or "").replace("\\", "/")
+        written = (_decode(tree.read(file, limits.MAX_LABELME_BYTES)).image_path or "").replace("\\", "/")
         for path in (written, posixpath.basename(written)):
             if (image := posixpath.normpath(posixpath.join(posixpath.dirname(file), path))) in tree.files:
                 return image
