@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rayolo.config.data import DataSettings
+from rayolo.datasets.export.folder import check_finished
 from rayolo.datasets.problems import Kind, Problem, findings_text
 from rayolo.datasets.split import Hashes, Mask, Split, is_among, offsets_of
 from rayolo.ingest import limits
@@ -47,6 +48,7 @@ class ReadSource:
 
 def read_source(tree: Tree, settings: DataSettings, holding: bool, root: Location, workers: Workers) -> ReadSource:
     """The labels alone, so that a fault in them is found before the long work on the images."""
+    check_finished(tree.root, tree.files)
     dataset = read_dataset(tree, settings)
     place_subsets(dataset, settings)
     doubted = judge_strays(tree, dataset, holding)

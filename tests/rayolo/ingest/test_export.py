@@ -14,7 +14,7 @@ import rayolo
 from rayolo.config.data import DataSettings
 from rayolo.datasets import split as split_module
 from rayolo.datasets.export.api import export_snapshot
-from rayolo.datasets.export.folder import MANIFEST, UNFINISHED, check_finished
+from rayolo.datasets.export.folder import MANIFEST, UNFINISHED
 from rayolo.ingest.api import ingest
 from rayolo.runtime.storage.roots import locate
 from tests.formats.version_1 import unpack
@@ -52,7 +52,7 @@ def exported_images(folder, split):
 def test_an_awkward_dataset_comes_back_as_the_same_snapshot_and_the_same_files(
     data, out, format, photo, tmp_path, monkeypatch
 ):
-    boxes = [(7, 100.1, 0, 99.9, 33.333), (3, 0, 0.001, 17, 99.999), (7, 1 / 3, 2 / 3, 1, 1)]
+    boxes = [(7, 100.1, 1.4e-14, 99.9, 33.333), (3, 0, 0.001, 17, 99.999), (7, 1 / 3, 2 / 3, 1, 1)]
     train = {"one/a.jpg": boxes, "two/a.jpg": boxes[::-1], "two/A.png": boxes[:1], "two/classes.jpg": boxes[1:]}
     train |= {"one/empty.jpg": [], "one/turned.jpg": boxes, "one/twin.jpg": boxes, "two/twin.jpg": boxes[:1]}
     classes = {1: "no", 3: "1", 7: "a: b", 8: "None", 9: "猫"}
@@ -69,6 +69,14 @@ def test_an_awkward_dataset_comes_back_as_the_same_snapshot_and_the_same_files(
     assert again.id == snapshot.id
     export_snapshot(again, tmp_path / "again", format)
     assert files_in(tmp_path / "again") == files_in(out)
+
+
+@both_formats
+def test_an_unused_class_named_background_comes_back(data, out, format):
+    with_splits(data, train=1, val=1)
+    snapshot = data.write({"classes.txt": "cat\nbackground\nN/A"}).ingest()
+    export_snapshot(snapshot, out, format)
+    assert len(snapshot.classes) == 3 and ingest(out).id == snapshot.id
 
 
 def test_coco_has_the_documented_layout_and_keeps_ignored_boxes_which_yolo_counts(data, out):
@@ -174,7 +182,7 @@ def test_trainval_stays_beside_its_parts_unless_it_is_trained_on(data, out, form
     assert exported_images(out, "val") == images_of(snapshot.split("test"))
 
 
-@pytest.mark.parametrize("format", ["yolo"])
+@both_formats
 @pytest.mark.parametrize("name", ["test_hard", "excluded"])
 def test_a_split_with_a_name_of_the_users_stays_apart(data, out, format, name):
     splits = ["train", "val", "test", name]
@@ -285,7 +293,7 @@ def test_an_interrupted_export_says_so_and_can_be_run_again(data, anywhere, form
     left = files_in(anywhere)
     assert {path.partition("/")[0] for path in left} - {"labels"} == {"images", UNFINISHED}
     with pytest.raises(InputError, match="has not finished"):
-        check_finished(anywhere, left)
+        ingest(str(anywhere))
     export_snapshot(snapshot, str(anywhere), format)
     assert UNFINISHED not in files_in(anywhere) and ingest(str(anywhere)).id == snapshot.id
 

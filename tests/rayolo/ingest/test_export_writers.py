@@ -3,7 +3,6 @@
 import json
 import posixpath
 import unicodedata
-from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -50,12 +49,11 @@ def rows_of(labelled):
 
 
 @st.composite
-def any_box(draw, nearest_to_zero=0.0):
+def any_box(draw):
     size, spans = draw(st.tuples(st.integers(1, 60_000), st.integers(1, 60_000))), []
     for side in size:
         tiny = st.builds(lambda digits, power: digits * 10.0**-power, st.floats(1, 10), st.integers(1, 45))
         place = st.floats(0, side, width=32) | tiny.map(lambda value: float(np.float32(value))) | st.integers(0, side)
-        place = place.filter(lambda value: not 0 < value < nearest_to_zero)
         spans.append(sorted(draw(st.lists(place, min_size=2, max_size=2, unique=True))))
     return image([np.transpose(spans).ravel()], size=size)
 
@@ -72,19 +70,9 @@ def test_coco_gives_back_the_same_float32_corners(labelled):
 
 
 @settings(max_examples=300)
-@given(any_box(nearest_to_zero=1e-4))
+@given(any_box())
 def test_yolo_gives_back_the_same_float32_corners(labelled):
     assert as_ingested(rows_of(labelled), labelled.size).tolist() == labelled.boxes.tolist()
-
-
-@settings(max_examples=300)
-@given(any_box())
-def test_yolo_states_a_corner_however_near_to_0(labelled):
-    x, y, width, height = map(Fraction, rows_of(labelled).decode().split()[1:])
-    assert all(0 <= value <= 1 + 1e-15 for value in (x, y, width, height))
-    corners = np.array([x - width / 2, y - height / 2, x + width / 2, y + height / 2], float) * (labelled.size * 2)
-    in_doubles = as_ingested(rows_of(labelled), labelled.size)[0]
-    assert labelled.boxes[0].tolist() in (corners.astype(np.float32).tolist(), in_doubles.tolist())
 
 
 @settings(max_examples=300)

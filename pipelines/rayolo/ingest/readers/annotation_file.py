@@ -46,6 +46,8 @@ class AnnotationFile:
     """Whether the order of `class_names` is the file's own. If not, they are sorted."""
     placeholders: set[str] = field(default_factory=set)
     """The classes that are only a heading or a background, should no box use them."""
+    split: str | None = None
+    """The split of all its images, where the file itself says so."""
 
 
 class Collector:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import chain
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -47,6 +48,7 @@ class _Document(msgspec.Struct):
     images: list[_Image]
     categories: list[_Category]
     annotations: list[_Annotation] = msgspec.field(default_factory=list)  # A test set may have none.
+    info: Any = None
 
 
 @dataclass
@@ -90,6 +92,9 @@ def parse_coco(data: bytes, where: str) -> CocoFile:
         orders_classes=True,
         placeholders={name for name in names if name in headings or _BACKGROUND.fullmatch(name)},
     )
+    if isinstance(document.info, dict) and isinstance(split := document.info.get("rayolo_split"), str):
+        # rayolo's own export has only real classes, and names its split exactly, unless the file was renamed since.
+        coco.placeholders, coco.split = set(), split if where.endswith(f"/instances_{split}.json") else None
     _apply_shapes(coco, annotations)
     for image in np.unique(coco.images[~np.isfinite(corners).all(axis=1)]).tolist():
         if image >= 0:

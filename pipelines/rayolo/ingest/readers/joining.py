@@ -24,7 +24,7 @@ def join_files(
 ) -> Dataset:
     """Changes `parsed` in place. An unlisted image beside a file of `whole_folders` is background."""
     finder, joined = ImageFinder(tree), _Joined(tree)
-    splits = {file: split_of_file(tree, file) for file in parsed}
+    splits = {file: part.split or split_of_file(tree, file) for file, part in parsed.items()}
     matches = {}
     for file, part in parsed.items():
         found = matches[file] = finder.find(file, splits[file], part.file_names, part.subsets)

@@ -1,9 +1,12 @@
 """One YOLO or Darknet label file: a row an object, in fractions of the image."""
 
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from decimal import Decimal, localcontext
 
+from rayolo.datasets.export.yolo import EXACT_DECIMALS
 from rayolo.datasets.problems import Kind, Problem
 from rayolo.ingest import limits
 from rayolo.ingest.dataset import BadLabelsError, Box, LabelFile, Parser
@@ -17,11 +20,12 @@ from rayolo.ingest.readers.long_rows import (
     shape_of,
     verdict_on,
 )
-from rayolo.ingest.readers.shapes import around_points
+from rayolo.ingest.readers.shapes import Corners, around_points
 
 # No overshoot is as large as this, and hardly any box in pixels is as small.
 _SURELY_PIXELS = 2.0
 _ROWS_TO_JUDGE_A_FOLDER = 10
+_EXACT_ROW = re.compile(rf"[0-9]+( [01]\.[0-9]{{{EXACT_DECIMALS}}}){{4}}")
 _RUN_TOGETHER = "rows seem to have run together here. Put each object on a line of its own"
 _POSE_OR_POLYGON = (
     "this could be a polygon or a box with keypoints, and the dataset has rows like each. "
@@ -83,7 +87,16 @@ def _parse(data: bytes, verdict: Verdict) -> LabelFile:
                 _add_long_row(words, numbers, line, labels, verdict)
             else:
                 _add(numbers, line, labels)
+                if len(row) > 4 * EXACT_DECIMALS and _EXACT_ROW.fullmatch(row):
+                    labels.boxes[-1] = labels.boxes[-1]._replace(corners=_exact_corners(words))
     return labels
+
+
+def _exact_corners(words: list[str]) -> Corners:
+    """An export gives so many decimals for a corner that is too near 0 to be a difference of doubles."""
+    x, y, width, height = map(Decimal, words[1:])
+    with localcontext(prec=2 * EXACT_DECIMALS):
+        return float(x - width / 2), float(y - height / 2), float(x + width / 2), float(y + height / 2)
 
 
 def _numbers(words: list[str], line: int) -> list[float]:
