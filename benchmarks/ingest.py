@@ -25,11 +25,15 @@ CLASSES = 80
 SIZE = (320, 240)
 
 
+def place(number: int) -> str:
+    return f"{'val' if number % 10 == 0 else 'train'}/{number // 1000}/{number}"
+
+
 def write_images(folder: Path, numbers: range, with_labels: bool = True) -> None:
     for number in numbers:
         random = np.random.default_rng(number)
-        image = folder / f"images/{number // 1000}/{number}.jpg"
-        label = folder / f"labels/{number // 1000}/{number}.txt"
+        image = folder / f"images/{place(number)}.jpg"
+        label = folder / f"labels/{place(number)}.txt"
         if not image.exists():
             image.parent.mkdir(parents=True, exist_ok=True)
             cv2.imwrite(
@@ -46,10 +50,11 @@ def write_images(folder: Path, numbers: range, with_labels: bool = True) -> None
 def growth(folder: Path, images: int, prepare: bool) -> None:
     data = folder / f"yolo-{images}"
     write_images(data, range(images))
-    (data / "data.yaml").write_text(f"train: images\nnames: {[f'class{number}' for number in range(CLASSES)]}")
+    names = [f"class{number}" for number in range(CLASSES)]
+    (data / "data.yaml").write_text(f"train: images/train\nval: images/val\nnames: {names}")
     more = range(images, images + images // 100)
     for number in more:
-        for path in (f"images/{number // 1000}/{number}.jpg", f"labels/{number // 1000}/{number}.txt"):
+        for path in (f"images/{place(number)}.jpg", f"labels/{place(number)}.txt"):
             (data / path).unlink(missing_ok=True)
     shutil.rmtree(folder / "home", ignore_errors=True)
     if not prepare:
@@ -65,9 +70,7 @@ def coco(folder: Path, images: int, prepare: bool) -> None:
     write_images(data, range(images), with_labels=False)
     if not (data / "train.json").exists():
         width, height = SIZE
-        listed = [
-            {"id": n, "file_name": f"{n // 1000}/{n}.jpg", "width": width, "height": height} for n in range(images)
-        ]
+        listed = [{"id": n, "file_name": f"{place(n)}.jpg", "width": width, "height": height} for n in range(images)]
         categories = [{"id": number, "name": f"class{number}"} for number in range(CLASSES)]
         random, number = np.random.default_rng(0), 0
         with (data / "train.json").open("w") as file:
@@ -91,10 +94,11 @@ def plan(folder: Path, images: int, prepare: bool) -> None:
     from rayolo.datasets.split import Split
     from rayolo.runtime.storage.roots import home
 
+    shutil.rmtree(folder / "home", ignore_errors=True)
     random, boxes = np.random.default_rng(0), images * BOXES_PER_IMAGE
     places, corners = random.permutation(images).astype(np.int32), random.random((boxes, 2), np.float32) * 120
     split = Split(
-        phashes=np.arange(images, dtype=np.uint64),
+        phashes=random.integers(2**64, size=images, dtype=np.uint64),
         root=home(),
         shard_names=np.array([b"%024x" % number for number in range(images // 512 + 1)]),
         hashes=np.sort(np.frombuffer(random.bytes(16 * images).hex().encode(), "S32")),
@@ -112,7 +116,8 @@ def plan(folder: Path, images: int, prepare: bool) -> None:
     snapshot = write_snapshot(home(), [f"class{number}" for number in range(CLASSES)], {"train": split})
     if not prepare:
         measure(f"open an index of {images:,} images", "open", snapshot.id)
-        measure("open, hold out validation, plan", "plan", snapshot.id)
+        measure("open, group, hold out validation, plan", "plan", snapshot.id)
+        measure("the same, with the sides stored", "plan", snapshot.id)
 
 
 def measure(title: str, step: str, subject: object) -> None:

@@ -1,6 +1,5 @@
 """Joins checked sources into the splits of one snapshot, and finds the images that occur more than once."""
 
-import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -127,7 +126,7 @@ def _repeats_across(images: Split, members: Mapping[str, Rows]) -> list[Problem]
 def _leak(images: Split, name: str, scored: Rows, trained: Rows) -> list[Problem]:
     both = images.take(np.concatenate([scored, trained]))
     held_out = np.arange(len(both)) < len(scored)
-    leaking = np.flatnonzero(find_relations(both, math.inf).leaks(held_out, ~held_out))
+    leaking = np.flatnonzero(find_relations(both).leaks(held_out, ~held_out))
     if len(leaking) <= _CHANCE_LEAKS * len(scored):
         return []
     message = (

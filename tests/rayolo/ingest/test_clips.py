@@ -72,3 +72,8 @@ def test_splits_that_each_count_their_frames_from_nought_do_not_leak(data):
         }
     )
     assert "related-images" not in data.ingest().report.counts
+
+
+def test_unrelated_photos_in_numbered_series_do_not_leak(data):
+    data.yolo([f"{'val' if number % 3 else 'train'}/breed{kind}_{number}" for kind in range(6) for number in range(6)])
+    assert "related-images" not in data.ingest().report.counts

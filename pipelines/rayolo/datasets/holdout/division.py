@@ -82,7 +82,7 @@ def _by_group(
         relations = None
 
     def chosen(earlier: Sides) -> Sides:
-        found = relations or find_relations(images, target.longest_clip)
+        found = relations or find_relations(images, target.longest_clip, if_likely=True)
         # Images that were mostly held out, or all trained on, elsewhere are another dataset here.
         mostly_held = np.count_nonzero(earlier == Side.VAL) > max(0.5, 1.5 * settings.val_share) * len(images)
         for pins in (earlier, np.zeros_like(earlier))[int(mostly_held) :]:

@@ -1,5 +1,6 @@
 """How a set of images hang together: as frames of a clip, as versions of one picture, or by looking the same."""
 
+import math
 import re
 from dataclasses import dataclass
 from functools import cached_property
@@ -57,8 +58,11 @@ class Relations:
         return leaking
 
 
-def find_relations(images: Split, longest: float) -> Relations:
-    """From names and pixels. A clip of more than `longest` frames is divided where its scene changes."""
+def find_relations(images: Split, longest: float = math.inf, *, if_likely: bool = False) -> Relations:
+    """From names and pixels. A clip of more than `longest` frames is divided where its scene changes.
+
+    `if_likely` also takes series for clips that nothing confirms, where to be wrong costs little.
+    """
     paths = images.paths()
     series, numbers, named = read_numbering(paths, images.phashes)
     by_path = np.array(sorted(range(len(paths)), key=paths.__getitem__))
@@ -81,7 +85,7 @@ def find_relations(images: Split, longest: float) -> Relations:
     is_clip |= np.bincount(series, changes * follows, len(named)) <= _CLIP_CHANGE * steps
     # One numbered series is just how files are named, but many short ones tell where each image is from.
     short = (steps > 0) & (sizes <= len(order) / _MANY_SERIES)
-    is_clip |= short & (sizes[short].sum() >= len(order) / 2) & (short.sum() >= _MANY_SERIES)
+    is_clip |= if_likely & short & (sizes[short].sum() >= len(order) / 2) & (short.sum() >= _MANY_SERIES)
     in_clip = follows & is_clip[series]
     cuts = in_clip & (changes >= _CUT)
     cuts &= ((sizes > longest) & (np.bincount(series, cuts, len(named)) <= _RARE_CUTS * steps))[series]
