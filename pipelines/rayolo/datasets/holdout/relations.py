@@ -18,7 +18,7 @@ APART = 1 << 20
 _MOST_VERSIONS = 32  # More images than this under one name and number merely have a common name.
 # A series is a clip if this share of its steps are alike, or if they change this many bits on average. Chance gives 32.
 _ALIKE_SHARE, _CLIP_CHANGE = 0.3, 25
-_MANY_SERIES = 5
+_MANY_SERIES, _POOLED_LEEWAY = 5, 3  # The steps of many series together are further from chance.
 _CUT, _RARE_CUTS = 24, 0.1  # A change of scene in bits, and as a share of a clip's steps.
 
 
@@ -85,7 +85,8 @@ def find_relations(images: Split, longest: float = math.inf, *, if_likely: bool 
     is_clip |= np.bincount(series, changes * follows, len(named)) <= _CLIP_CHANGE * steps
     # One numbered series is just how files are named, but many short ones tell where each image is from.
     short = (steps > 0) & (sizes <= len(order) / _MANY_SERIES)
-    is_clip |= if_likely & short & (sizes[short].sum() >= len(order) / 2) & (short.sum() >= _MANY_SERIES)
+    confirmed = (changes * follows)[short[series]].sum() <= (_CLIP_CHANGE + _POOLED_LEEWAY) * steps[short].sum()
+    is_clip |= (if_likely or confirmed) & short & (sizes[short].sum() >= len(order) / 2) & (short.sum() >= _MANY_SERIES)
     in_clip = follows & is_clip[series]
     cuts = in_clip & (changes >= _CUT)
     cuts &= ((sizes > longest) & (np.bincount(series, cuts, len(named)) <= _RARE_CUTS * steps))[series]
