@@ -127,9 +127,9 @@ def test_a_coco_file_that_contradicts_itself_is_refused(data, change, message):
 
 
 def test_two_coco_files_for_the_same_images_are_asked_about(data):
-    document = data.coco({"a.jpg": [(1, 0, 0, 5, 5)]}, {1: "cat"})
+    old, new = (data.coco({"a.jpg": [(1, 0, 0, 5, height)]}, {1: "cat"}) for height in (5, 6))
     with pytest.raises(InputError, match=r"new.json and .*old.json both label a.jpg.*Give the file"):
-        data.write({"a.jpg": None, "old.json": document, "new.json": document}).ingest()
+        data.write({"a.jpg": None, "old.json": old, "new.json": new}).ingest()
 
 
 def test_a_voc_problem_has_its_line(data):

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from rayolo.config.class_map import tidy_name
 from rayolo.datasets.problems import Kind
 from rayolo.ingest.dataset import BadLabelsError
-from rayolo.ingest.readers.shapes import Corners
+from rayolo.ingest.readers.shapes import Corners, around_all
 from yolo_core.errors import InputError
 
 
@@ -60,6 +60,7 @@ class Collector:
         self._declared: list[tuple[float, float]] = []
         self._class_numbers: dict[str, int] = {}
         self._faulty: set[int] = set()
+        self._groups: dict[tuple[int, str, str], int] = {}  # image, class, group -> where its corners are
         self._corners, self._boxes = array("d"), array("i")
 
     def image(self, name: str, subset: str = "", size: tuple[float, float] = (0, 0)) -> int:
@@ -71,11 +72,18 @@ class Collector:
     def class_number(self, name: str) -> int:
         return self._class_numbers.setdefault(tidy_name(name), len(self._class_numbers))
 
-    def box(self, image: int, name: str, corners: Corners, line: int | None, ignored: bool = False) -> None:
+    def box(
+        self, image: int, name: str, corners: Corners, line: int | None, ignored: bool = False, group: str = ""
+    ) -> None:
+        """Boxes of one class and `group` in an image become one."""
+        end = len(self._corners)
         if not name.strip():
             self.fault(image, line, "a shape has no class")
         elif not math.isfinite(sum(corners)):
             self.fault(image, line, "a shape's coordinates are not finite numbers")
+        elif group and (start := self._groups.setdefault((image, name, group), end)) != end:
+            x1, y1, x2, y2 = self._corners[start : start + 4]
+            self._corners[start : start + 4] = array("d", around_all([(x1, y1, x2, y2), corners]))
         else:
             self._corners.extend(corners)
             self._boxes.extend((image, self.class_number(name), ignored, line or 0))

@@ -29,14 +29,14 @@ def _read(tree: Tree, files: list[str], settings: DataSettings) -> Dataset:
 def parse_annotations(data: bytes, images: Sequence[str]) -> AnnotationFile:
     """`images` are those that may be the frames of its tracks."""
     cvat = parse_cvat(data)
-    declares_size = not cvat.tracks  # For tracks, the size is optional.
     if cvat.tracks:
         add_tracks(cvat, images)
     parsed = cvat.collector.finish()
     return replace(
         parsed,
         subsets=[subset or cvat.meta.findtext("*/subset", "").strip() for subset in parsed.subsets or ()],
-        declares_size=declares_size or bool(parsed.declared.all()),
+        # For tracks the size is optional, and version 1.0 has none.
+        declares_size=bool(parsed.declared.all() if cvat.tracks else parsed.declared.any()),
         orders_classes=cvat.meta.find(".//labels/label") is not None,
     )
 

@@ -25,6 +25,7 @@ class Shape(NamedTuple):
     fault: str = ""
     outside: bool = False
     """The object has left the picture."""
+    group: str = ""
 
     def add_to(self, collector: Collector, image: int) -> None:
         if self.outside:
@@ -34,7 +35,7 @@ class Shape(NamedTuple):
         elif self.corners is None:
             collector.note(Kind.NOT_A_BOX, image, self.line, f"<{self.tag}> {self.label!r} is no box; not used")
         else:
-            collector.box(image, self.label, self.corners, self.line)
+            collector.box(image, self.label, self.corners, self.line, group=self.group)
             if kind := _OUTLINES.get(self.tag):
                 collector.note(kind, image, self.line, f"the bounding box of <{self.tag}> is used")
 
@@ -61,7 +62,7 @@ class _Walker:
         self.file = CvatFile()
         self._meta: TreeBuilder | None = None
         self._meta_depth = self._image = 0
-        self._label = ""
+        self._of_track: dict[str, str] = {}
         self._track: dict[int, Shape] = {}
 
     def start(self, tags: list[str], attributes: dict[str, str], line: int) -> None:
@@ -78,14 +79,16 @@ class _Walker:
                 size = number_or_zero(attributes.get("width")), number_or_zero(attributes.get("height"))
                 self._image = self.file.collector.image(name, attributes.get("subset", ""), size)
             case ["image", tag] if tag != "attribute":
-                _shape(tag, attributes.get("label", ""), attributes, line).add_to(self.file.collector, self._image)
+                _shape(tag, attributes, line).add_to(self.file.collector, self._image)
             case ["track"]:
-                self._label, self._track = attributes.get("label", ""), {}
+                self._of_track, self._track = attributes, {}
                 self.file.tracks[attributes.get("subset", "")].append(self._track)
+            case ["track", "track", *_]:
+                pass  # The points of a skeleton, in older exports.
             case ["track", tag] if tag != "attribute":
                 if not re.fullmatch("[0-9]{1,9}", frame := attributes.get("frame", "").strip()):
                     raise BadLabelsError(line, f"the frame of <{tag}> must be a whole number, but is {frame!r:.40}")
-                shape = _shape(tag, self._label, attributes, line)
+                shape = _shape(tag, self._of_track | attributes, line)
                 if int(frame) not in self._track or not shape.outside:
                     self._track[int(frame)] = shape
             case [*_, "image" | "track" as tag]:
@@ -108,11 +111,14 @@ class _Walker:
                         self.file.collector.class_number(name)
 
 
-def _shape(tag: str, label: str, attributes: Mapping[str, str], line: int) -> Shape:
+def _shape(tag: str, attributes: Mapping[str, str], line: int) -> Shape:
+    label = attributes.get("label", "")
     if attributes.get("outside", "").strip().lower() in ("1", "true"):
         return Shape(tag, label, line, outside=True)
     try:
-        return Shape(tag, label, line, _corners(tag, attributes))
+        # Outlines with one label and group are the visible parts of one object, as in CVAT's COCO export.
+        group = attributes.get("group_id", "").lstrip("0") if tag in ("polygon", "mask") else ""
+        return Shape(tag, label, line, _corners(tag, attributes), group=group)
     except ValueError as error:
         return Shape(tag, label, line, fault=str(error))
 

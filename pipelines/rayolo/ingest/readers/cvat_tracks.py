@@ -28,7 +28,9 @@ def add_tracks(cvat: CvatFile, images: Sequence[str]) -> None:
         own = [task for task in tasks if subsets.get(task, subset) == subset]
         size = _frame_size(own if subsets else [cvat.meta])
         in_subset = [image for image in images if fold(subset) in fold(image).split("/")[:-1]]
-        names = _frame_names(in_subset if in_subset or len(set(subsets.values())) > 1 else images, own)
+        # A project numbers its frames on from one task to the next, whatever each task says of itself.
+        task = own[0] if len(own) == 1 and len(subsets) <= 1 else None
+        names = _frame_names(in_subset if in_subset or len(set(subsets.values())) > 1 else images, task)
         stated = subset or (own[0].findtext("subset", "").strip() if own else "")
         frames = sorted(names)
         numbers = {frame: collector.image(names[frame], stated, size) for frame in frames}
@@ -65,18 +67,20 @@ def _frame_size(elements: Sequence[Element]) -> tuple[float, float]:
     return sizes.pop() if len(sizes) == 1 else (0, 0)
 
 
-def _frame_names(images: Sequence[str], tasks: Sequence[Element]) -> dict[int, str]:
+def _frame_names(images: Sequence[str], task: Element | None) -> dict[int, str]:
     """frame -> image: by order if there is one for each frame, whatever cut them from the video, or else by name."""
     named = [(int(match[1]), image) for image in images if (match := _FRAME.fullmatch(posixpath.basename(image)))]
     if len(dict(named)) < len(named):
         raise BadLabelsError(None, "several folders have its frames; put it beside the right one, in a folder apart")
-    frames = _frames_of(tasks[0]) if len(tasks) == 1 else None
-    if frames and len(frames) == len(images) and not all(frame in frames for frame, _ in named or [(-1, "")]):
+    images = [image for _, image in named] or images
+    frames, numbers = range(0) if task is None else _frames_of(task), dict(named)
+    if task is not None and len(frames) == len(images) and not all(frame in frames for frame in numbers or [-1]):
         ordered = sorted(images, key=lambda image: re.sub(r"\d+", lambda digits: digits[0].zfill(12), image))
         # A task made of images may have been sorted either way.
-        if tasks[0].findtext("mode", "").strip() != "annotation" or ordered == sorted(images):
+        if task.findtext("mode", "").strip() != "annotation" or ordered == sorted(images):
             return dict(zip(frames, ordered, strict=True))
-    if images and not named:
+    may_count_from_one = frames and frames[0] not in numbers and frames[-1] + 1 in numbers
+    if images and (not named or may_count_from_one):
         raise BadLabelsError(None, f"it gives frames by number, and which is {images[0]} is unclear; {_ADVICE}")
     # Frames outside the task were never looked at, so they are not background.
     return {frame: image for frame, image in named if not frames or frame in frames}

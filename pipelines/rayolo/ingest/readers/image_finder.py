@@ -9,6 +9,7 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from rayolo.datasets.split_names import split_named_in, split_of_folder
+from rayolo.ingest.readers.folders import IMAGE_FOLDERS
 from rayolo.ingest.tree import Tree, fold, images_among
 from rayolo.ingest.unread import ANY_IMAGE_SUFFIXES
 from yolo_core.errors import InputError
@@ -65,6 +66,18 @@ class ImageFinder:
 
     def find(self, file: str, split: str | None, names: Sequence[str], subsets: Sequence[str] | None) -> list[Match]:
         """`split` is that of `file`, which the subset of an image overrides."""
+        matches = self._find(file, split, names, subsets)
+        if self._tree.named and names and not any(match.image for match in matches):
+            # A file given as the source may be in a folder for labels, as `data/train.csv` beside `images`.
+            for folder in self._tree.subfolders(".."):
+                name = posixpath.basename(folder)
+                if fold(name) in IMAGE_FOLDERS or (split and split_of_folder(name) == split):
+                    self._images += images_among(self._tree.under(folder))
+            self._indexes.clear()
+            matches = self._find(file, split, names, subsets)
+        return matches
+
+    def _find(self, file: str, split: str | None, names: Sequence[str], subsets: Sequence[str] | None) -> list[Match]:
         paths = [name.replace("\\", "/") for name in names]
         subsets = subsets or [""] * len(paths)
         splits = {subset: split_named_in(subset) or split for subset in set(subsets)}

@@ -14,6 +14,7 @@ from rayolo.ingest.dataset import Dataset, Labels
 from rayolo.ingest.readers.annotation_file import AnnotationFile
 from rayolo.ingest.readers.file_splits import split_of_file, splits_of_images
 from rayolo.ingest.readers.image_finder import ImageFinder, Match
+from rayolo.ingest.readers.spare_files import spare_files
 from rayolo.ingest.tree import Tree, images_among
 from yolo_core.classes import class_positions
 from yolo_core.errors import InputError
@@ -25,45 +26,24 @@ def join_files(
     """Changes `parsed` in place. An unlisted image beside a file of `whole_folders` is background."""
     finder, joined = ImageFinder(tree), _Joined(tree)
     splits = {file: part.split or split_of_file(tree, file) for file, part in parsed.items()}
-    matches = {}
-    for file, part in parsed.items():
-        found = matches[file] = finder.find(file, splits[file], part.file_names, part.subsets)
-        if found and not any(match.image for match in found):
-            raise InputError(
-                f"None of the {len(found):,} images of {tree.show(file)}, such as {part.file_names[0]}, was found in "
-                f"{tree.root}. Name the folder that holds both the images and this file; addresses are not fetched."
-            )
-    spare, image_splits = _spare_files(parsed, splits, matches), splits_of_images(parsed, matches, settings)
+    matches = {file: finder.find(file, splits[file], part.file_names, part.subsets) for file, part in parsed.items()}
+    listing = [file for file in parsed if matches[file]]
+    if listing and not any(match.image for file in listing for match in matches[file]):
+        names = parsed[listing[0]].file_names
+        raise InputError(
+            f"None of the {len(names):,} images of {tree.show(listing[0])}, such as {names[0]}, was found in "
+            f"{tree.root}. Name the folder that holds both the images and this file; addresses are not fetched."
+        )
+    image_splits = splits_of_images(parsed, matches, settings)
+    spare = spare_files(parsed, matches, splits, image_splits)
     # Classes take their order from the training file, where there is one.
     for file in sorted(parsed, key=lambda file: splits[file] != "train"):
         if file in spare:
-            joined.note(Kind.DUPLICATE_IMAGE, file, "the files of the splits have all of its boxes; not used")
+            joined.note(Kind.DUPLICATE_IMAGE, file, "other files have all of its images and boxes; not used")
         else:
             joined.add(file, parsed[file], matches[file], image_splits[file])
     joined.add_backgrounds({posixpath.dirname(file): splits[file] or "train" for file in whole_folders})
     return joined.dataset()
-
-
-def _spare_files(
-    parsed: Mapping[str, AnnotationFile], splits: Mapping[str, str | None], matches: Mapping[str, Sequence[Match]]
-) -> list[str]:
-    """The file that a training file and others were cut from is often left beside them."""
-
-    def boxes(file: str) -> set[tuple[object, ...]]:
-        part, images = parsed[file], [*(match.image for match in matches[file]), None]
-        rows = zip(part.images.tolist(), part.classes.tolist(), part.corners.tolist(), strict=True)
-        return {(images[image], part.class_names[number], *corners) for image, number, corners in rows}
-
-    def images(file: str) -> set[str | None]:
-        return {match.image for match in matches[file]}
-
-    divided = [file for file in parsed if splits[file]]
-    if "train" not in splits.values() or len(divided) == len(parsed):
-        return []
-    covered = {image for file in divided for image in images(file)}
-    suspects = [file for file in parsed if not splits[file] and matches[file] and images(file) <= covered]
-    known = {box for file in divided for box in boxes(file)} if suspects else set()
-    return [file for file in suspects if boxes(file) <= known]
 
 
 class _Joined:

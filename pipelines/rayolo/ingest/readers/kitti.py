@@ -40,8 +40,18 @@ def _split_row(row: str) -> tuple[str, list[float]] | None:
     return tidy_name(" ".join(words[:start])), values
 
 
+def _first_row(head: bytes) -> tuple[str, list[float]] | None:
+    return _split_row(head.decode("utf-8-sig", errors="ignore").strip().partition("\n")[0])
+
+
+def _is_prediction(head: bytes) -> bool:
+    """Some tools give drawn boxes a score too, of 0 or 1."""
+    row = _first_row(head)
+    return row is not None and len(row[1]) == _SCORED and row[1][-1] not in (0, 1)
+
+
 def _looks_like_kitti(head: bytes) -> bool:
-    if not (row := _split_row(head.decode("utf-8-sig", errors="ignore").strip().partition("\n")[0])):
+    if not (row := _first_row(head)):
         return False
     name, values = row
     if name.replace(".", "").isdigit():  # As in a YOLO row, whose polygon or keypoints may be as many numbers.
@@ -57,7 +67,10 @@ def _read(tree: Tree, files: list[str], _settings: DataSettings) -> Dataset:
     if not pairs:
         raise InputError(f"No image in {tree.root} is named like {files[0]}. Give the folder that holds both.")
     strays = unclaimed_labels(tree, files, pairs, _ROW)
-    problems: list[Problem] = []
+    served = set(map(posixpath.dirname, pairs.values()))
+    output = label_files(tree, [file for file in strays if posixpath.dirname(file) not in served], _is_prediction)
+    problems = [Problem(Kind.SPARE_LABELS, file, None, "has scores, as a model's output; not used") for file in output]
+    strays = sorted(set(strays).difference(output))
     splits = splits_by_folder(tree, list(images.values()), pairs)
     splits = _divided(tree, paths, splits, problems) if list(splits) == ["train"] else splits
     dataset = paired_dataset(splits, pairs, LabelFiles(parse_kitti, [], in_pixels=True, declares_size=False), strays)

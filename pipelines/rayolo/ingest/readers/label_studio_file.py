@@ -44,6 +44,7 @@ class _Task(msgspec.Struct):
     data: Any = None
     annotations: list[_Annotation] | None = None
     completions: list[_Annotation] | None = None  # Their name before version 1.
+    task: Any = None  # A file in a target storage is one annotation, with its task inside.
 
 
 class _Answer(NamedTuple):
@@ -59,6 +60,8 @@ def parse_label_studio(data: bytes) -> AnnotationFile:
     for number, record in enumerate(map(bytes, records), 1):
         try:
             task = decode_json(record, _Task, _WHAT)
+            if isinstance(task.task, dict) and task.data is None:
+                task = _Task(task.task.get("data"), [decode_json(record, _Annotation, _WHAT)])
             is_full = isinstance(task.data, dict)
             fields = task.data if is_full else decode_json(record, _Value, _WHAT)
             if found := list(_answers_of_task(task) if is_full else _answers_of_record(fields)):
@@ -107,7 +110,8 @@ def _image_of(fields: Mapping[str, Any]) -> str:
 def _path_in(url: str) -> str:
     """Nothing is fetched: an address only helps to find the file in the source."""
     address, _, query = url.strip().partition("?")
-    if path := re.search("(?:^|&)(?:d|filepath)=([^&]*)", query):
+    # Before version 1, `d` gave only the folder.
+    if not images_among([address]) and (path := re.search("(?:^|&)(?:d|filepath)=([^&]*)", query)):
         return unquote(path[1])
     return unquote(re.sub(r"^\w+://[^/]*", "", address))
 

@@ -19,8 +19,8 @@ from rayolo.ingest.readers.sniffing import label_files
 from rayolo.ingest.tree import Tree, images_among, with_suffix
 from yolo_core.errors import InputError
 
-# Programs that sort the keys put the embedded image before the shapes.
-_START = re.compile(rb'\A[^\[{]*\{[^\[]*?(?:"shapes"\s*:\s*\[|"image(?:Data|Path)"\s*:)')
+# The embedded image, or a colour's list of numbers, may come before the shapes.
+_START = re.compile(rb'\A[^\[{]*\{(?:[^\[]|\[[\d\s,]*\])*?(?:"shapes"\s*:\s*\[|"image(?:Data|Path)"\s*:)')
 _SPECIAL_CLASSES = {"__ignore__": IGNORE, "_background_": DROP}
 # X-AnyLabeling writes this format too, and calls a turned rectangle `rotation`.
 _POLYGONS = ("polygon", "oriented_rectangle", "rotation", "quadrilateral", "cuboid")

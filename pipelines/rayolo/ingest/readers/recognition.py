@@ -1,15 +1,14 @@
 """Which layout a source has. Where there are two readings it asks, and never guesses."""
 
+import re
 from collections.abc import Iterable, Sequence
 from importlib import import_module
-from typing import NamedTuple
-
-import numpy as np
 
 from rayolo.config.data import LAYOUTS, DataSettings
-from rayolo.ingest.dataset import Dataset, Labels, Layout
+from rayolo.ingest.dataset import Dataset, Layout
+from rayolo.ingest.readers.conversions import Reading, forget_originals, rivals
 from rayolo.ingest.readers.other_formats import folders_format, look_alikes, other_format
-from rayolo.ingest.readers.sniffing import spread
+from rayolo.ingest.readers.sniffing import label_files, spread
 from rayolo.ingest.tree import Tree, images_among, with_suffix
 from rayolo.runtime.storage.text import LFS_FAULT, LFS_POINTER
 from yolo_core.errors import InputError
@@ -17,12 +16,7 @@ from yolo_core.errors import InputError
 # People convert these to YOLO, COCO or VOC and keep both, so they give way to those unless they label more images.
 _OFTEN_CONVERTED = ("cvat", "labelme", "label-studio", "kitti", "csv")
 _SHARED_SUFFIXES = (".json", ".xml", ".csv")
-
-
-class _Reading(NamedTuple):
-    name: str
-    layout: Layout
-    files: list[str]
+_YOLO_ROW = re.compile(rb"^[^\w\n]{0,9}\d+(\.0*)?([ \t,]+[-+.\deE]+){4}", re.MULTILINE)
 
 
 def read_dataset(tree: Tree, settings: DataSettings) -> Dataset:
@@ -38,13 +32,14 @@ def read_dataset(tree: Tree, settings: DataSettings) -> Dataset:
         raise _no_labels(tree, paths, _either(layout.label_words for layout in layouts.values()))
     if settings.layout == "auto" and len(usual) == 1:
         dataset = usual[0].layout.read(tree, usual[0].files, settings)
-        readings = usual + [each for each in originals if _labels_more(tree, each, dataset, settings)]
+        readings = usual + rivals(tree, usual[0], dataset, originals, settings)
         if len(readings) == 1:
-            return dataset
+            return forget_originals(dataset, originals)
     chosen = [each for each in readings if settings.layout in ("auto", each.name)]
     chosen = chosen or [each for each in readings if each.layout.find_labels is layouts[settings.layout].find_labels]
     if len(chosen) == 1:
-        return chosen[0].layout.read(tree, chosen[0].files, settings)
+        dataset = chosen[0].layout.read(tree, chosen[0].files, settings)
+        return forget_originals(dataset, originals) if chosen[0] in usual else dataset
     found = " and as ".join(f"{each.name} ({each.files[0]})" for each in chosen or readings)
     if not chosen:
         raise InputError(f"data.layout is {settings.layout}, but {tree.root} can only be read as {found}.")
@@ -73,27 +68,9 @@ def _layout_of_file(tree: Tree, file: str, layouts: dict[str, Layout], settings:
     raise InputError(f"{tree.source} is not a dataset. Give {sources}.")
 
 
-def _labels_more(tree: Tree, reading: _Reading, dataset: Dataset, settings: DataSettings) -> bool:
-    """Whether `reading` has labels for too many of the images that `dataset` has none for."""
-    labelled = _labelled(dataset)
-    if labelled.issuperset(images_among(tree.files)):
-        return False
-    try:
-        more = _labelled(reading.layout.read(tree, reading.files, settings)) - labelled
-    except InputError:
-        return False  # A stray file.
-    return len(more) > settings.max_unusable * (len(labelled) + len(more))
-
-
-def _labelled(dataset: Dataset) -> set[str]:
-    labels = dataset.labels
-    has_labels = np.diff(labels.offsets) > 0 if isinstance(labels, Labels) else labels.files
-    return {image for image, has in zip(dataset.images, has_labels, strict=True) if has}
-
-
 def _all_readings(
     tree: Tree, paths: list[str], layouts: dict[str, Layout], settings: DataSettings
-) -> tuple[list[_Reading], list[_Reading]]:
+) -> tuple[list[Reading], list[Reading]]:
     """Those as YOLO, COCO or VOC, and those as a format that is often converted to them."""
     usual = {name: layout for name, layout in layouts.items() if name not in _OFTEN_CONVERTED}
     described = _descriptions(tree, paths, usual)
@@ -103,6 +80,9 @@ def _all_readings(
     originals = _readings(tree, doubtful, {name: layouts[name] for name in _OFTEN_CONVERTED})
     # YOLO and VOC go by the names of files, so they must not see those whose content is another format's.
     taken = {*look_alikes(tree, doubtful), *(f for each in originals for f in with_suffix(each.files, ".txt", ".xml"))}
+    if originals:  # Such as the ground planes beside KITTI's labels, or a transcript of each image.
+        texts = with_suffix(doubtful, ".txt")
+        taken |= set(texts).difference(label_files(tree, texts, _YOLO_ROW.search))
     rest = [path for path in paths if path not in taken] if taken else paths
     tried = {each.layout.find_labels for each in described}
     others = _readings(tree, rest, {name: each for name, each in usual.items() if each.find_labels not in tried})
@@ -112,10 +92,10 @@ def _all_readings(
     ] + others, originals
 
 
-def _descriptions(tree: Tree, paths: list[str], layouts: dict[str, Layout]) -> list[_Reading]:
+def _descriptions(tree: Tree, paths: list[str], layouts: dict[str, Layout]) -> list[Reading]:
     """One for each outermost file that describes a dataset."""
     described = [
-        _Reading(name, layout, [path])
+        Reading(name, layout, [path])
         for name, layout in layouts.items()
         for path in with_suffix(paths, *layout.source_endings)
         if layout.describes(tree, path)
@@ -124,12 +104,12 @@ def _descriptions(tree: Tree, paths: list[str], layouts: dict[str, Layout]) -> l
     return [each for each in described if each.files[0].count("/") == top]
 
 
-def _readings(tree: Tree, paths: list[str], layouts: dict[str, Layout]) -> list[_Reading]:
+def _readings(tree: Tree, paths: list[str], layouts: dict[str, Layout]) -> list[Reading]:
     """One for each kind of label."""
     readings, tried = [], set()
     for name, layout in layouts.items():
         if layout.find_labels not in tried and (files := layout.find_labels(tree, paths)):
-            readings.append(_Reading(name, layout, files))
+            readings.append(Reading(name, layout, files))
         tried.add(layout.find_labels)
     return readings
 
