@@ -22,7 +22,7 @@ _CAUSES: dict[str, str] = {
     Kind.ORPHAN_LABELS: "labels without their image. Add the images, or remove the labels",
     Kind.UNPAIRED_LABELS: "labels that could not be paired with their images. Give each its image's path and name",
     Kind.UNLISTED_LABELS: (
-        "labelled folders that no split takes. Add them to a split, move them away, "
+        "labelled images that no split takes. Add them to a split or its list, move them away, "
         "or give the dataset's YAML or .data file as the source"
     ),
     Kind.NO_BOX_LEFT: "boxes with no area inside their images. Correct their coordinates",

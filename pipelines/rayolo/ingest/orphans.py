@@ -7,8 +7,16 @@ from collections.abc import Sequence
 from rayolo.datasets.problems import Kind, Problem
 from rayolo.datasets.split_names import split_of_folder
 from rayolo.ingest.dataset import Dataset
-from rayolo.ingest.readers.folders import by_products, in_different_splits, may_be_output
-from rayolo.ingest.readers.matching import folder_of, grouped, is_telling, name_of, place_and_name, shared_words
+from rayolo.ingest.readers.folders import in_different_splits, may_be_output, place
+from rayolo.ingest.readers.matching import (
+    by_products,
+    folder_of,
+    grouped,
+    is_telling,
+    name_of,
+    place_and_name,
+    shared_words,
+)
 from rayolo.ingest.tree import Tree, images_among, with_suffix
 
 _MOST_NAMESAKES = 16  # More would make a dataset of clips with equal frame names take quadratic time.
@@ -33,8 +41,9 @@ class Orphans:
         image_folders, label_folders = set(map(folder_of, images)), {*served, *map(folder_of, orphans)}
         self._key = shared_words(image_folders, label_folders)
         anchors = self._labelled_folders | served.keys()
-        self._by_products = by_products(image_folders | label_folders, anchors)
+        self._by_products = by_products(images, anchors) | by_products([*pairs.values(), *orphans], anchors)
         self._namesakes = grouped((image for image in images if folder_of(image) not in self._by_products), name_of)
+        self._first_named = {name_of(image): image for image in reversed(images)}
         self._names_are_unique = all(len(found) == 1 for found in self._namesakes.values())
         strays = set(orphans) | set(images)
         self._others = grouped((path for path in tree.files if path not in strays), place_and_name)
@@ -65,7 +74,7 @@ class Orphans:
         # A list says which images belong, and has already reported those of them that are missing.
         chosen = split in self._dataset.listed and folder in self._served
         counted = has_boxes and not chosen and self._in_folder[folder] > self._missing[split]
-        return Problem(Kind.ORPHAN_LABELS, label, None, self._absence(label, namesakes), split if counted else None)
+        return Problem(Kind.ORPHAN_LABELS, label, None, self._absence(label), split if counted else None)
 
     def _may_belong(self, label: str, image: str) -> bool:
         one, other = folder_of(label), folder_of(image)
@@ -78,21 +87,23 @@ class Orphans:
         if (claimed := self._pairs.get(image)) is None:
             return False
         one, other = folder_of(label), folder_of(image)
+        if place(one) == place(other):
+            return True
         if one in self._served:  # The image was moved to another split, and its label file copied.
             same = self._tree.files[label][0] == self._tree.files[claimed][0]
             return same and self._names_are_unique and is_telling(name_of(label))
         parallel = label.count("/") == claimed.count("/") and self._key(one).words != self._key(other).words
         return not parallel and not in_different_splits(one, other)
 
-    def _absence(self, label: str, namesakes: Sequence[str]) -> str:
+    def _absence(self, label: str) -> str:
         if others := [
             path
             for path in self._others.get(place_and_name(label), [])
             if not with_suffix([path], ".txt", ".xml", ".json")
         ]:
             return f"{others[0]} has this name, but is not an image of a kind that is read; not used"
-        if namesakes:
-            return f"only images in other folders, such as {namesakes[0]}, have this name; not used"
+        if namesake := self._first_named.get(name_of(label)):
+            return f"only images in other folders, such as {namesake}, have this name; not used"
         if link := next(iter(self._tree.broken_folders), None):
             return f"no image has this name, and {link} is a link to nothing; not used"
         return "no image has this name; not used"

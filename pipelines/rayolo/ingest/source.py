@@ -17,9 +17,10 @@ from rayolo.ingest.label_files import read_label_files
 from rayolo.ingest.packing import pack_images
 from rayolo.ingest.readers.recognition import read_dataset
 from rayolo.ingest.relabelling import relabel
-from rayolo.ingest.strays import judge_strays, unlisted_images
+from rayolo.ingest.strays import judge_strays
 from rayolo.ingest.subsets import place_subsets
 from rayolo.ingest.tree import Tree
+from rayolo.ingest.unlisted import unlisted_images
 from rayolo.ingest.workers import Workers
 from rayolo.runtime.storage.location import Location
 from yolo_core.errors import InputError

@@ -1,50 +1,21 @@
-"""The images and label files that a reader left over: which are a loss, to which split, and why."""
+"""The label files that a reader left over: which are a loss, to which split, and why."""
 
 import posixpath
 import re
 
 from rayolo.datasets.problems import Kind, Problem
-from rayolo.datasets.split_names import means_untrained, split_named_in, split_of_folder
+from rayolo.datasets.split_names import split_named_in, split_of_folder
 from rayolo.ingest.dataset import Dataset, LabelFiles
 from rayolo.ingest.orphans import Orphans
-from rayolo.ingest.readers.folders import by_products, holds_labels, signature
-from rayolo.ingest.readers.matching import folder_of, grouped, name_of, place_and_name
-from rayolo.ingest.tree import Tree, images_among, is_outside, with_suffix
+from rayolo.ingest.readers.folders import holds_labels, signature
+from rayolo.ingest.readers.matching import folder_of, grouped, place_and_name
+from rayolo.ingest.tree import Tree, with_suffix
 from yolo_core.errors import InputError
 
 _CLOSED = (".zip", ".tar", ".gz", ".tgz", ".rar", ".7z", ".json", ".csv")
 _OTHER_LABELS = {".xml": rb"<object[\s>]", ".json": rb'"points"', ".txt": rb"\A\W*\d+(\s+[\d.]+){4}"}
+_OTHER_LABELS |= dict.fromkeys(("", ".rtf", ".csv"), rb"\d([\s,]+[\d.]+){4}")  # As editors save a text file.
 _HEAD_BYTES = 4096
-
-
-def unlisted_images(tree: Tree, dataset: Dataset) -> list[Problem]:
-    """The images in no split. Labelled ones are a loss, unless a list chose among them or the source is a file."""
-    others = sorted(set(images_among(tree.files)).difference(dataset.images))
-    problems = [
-        Problem(Kind.UNLISTED_IMAGE, path, None, "in no split and no annotation file; left out") for path in others
-    ]
-    if not dataset.unused_pairs:
-        return problems
-    used = set(map(folder_of, dataset.images))
-    listed = {folder_of(dataset.images[row]) for name in dataset.listed for row in dataset.splits.get(name, ())}
-    # A list may take some clips of many, each in its own folder.
-    parents = {folder_of(folder) for folder in listed if not split_of_folder(folder.rpartition("/")[2])} - {""}
-    copies = {(name_of(image), tree.files[image][0]) for image in dataset.images}
-    elsewhere = tree.named or any(map(is_outside, used))
-    parts = {part for folder in used for part in folder.split("/")}
-    spare = by_products(set(map(folder_of, dataset.unused_pairs)), used)
-    spare |= {
-        folder
-        for folder in set(map(folder_of, dataset.unused_pairs))
-        if any(map(means_untrained, set(folder.split("/")) - parts))
-    }
-    for position, path in enumerate(others):
-        label, folder = dataset.unused_pairs.get(path), folder_of(path)
-        if label and tree.files[label][0] and (name_of(path), tree.files[path][0]) not in copies:
-            chosen = elsewhere or folder in used or folder_of(folder) in parents or folder in spare
-            split = None if chosen else split_of_folder(folder) or dataset.training_split()
-            problems[position] = Problem(Kind.UNLISTED_LABELS, path, None, f"has {label}, but is in no split", split)
-    return problems
 
 
 def judge_strays(tree: Tree, dataset: Dataset, holding: bool) -> set[str]:
@@ -76,8 +47,9 @@ def _labelled_in_another_format(tree: Tree, dataset: Dataset, pairs: dict[str, s
     """Images whose boxes were saved in another format than the rest, as labelImg does after one click."""
     if not pairs or len(pairs) == len(dataset.images):
         return set()
-    own = "." + next(iter(pairs.values())).lower().rpartition(".")[2]
-    others = grouped(with_suffix(tree.files, *(_OTHER_LABELS.keys() - {own})), place_and_name)
+    own = _suffix(next(iter(pairs.values())))
+    rest = tree.files.keys() - pairs.values() - set(dataset.images)
+    others = grouped(sorted(file for file in rest if _suffix(file) in _OTHER_LABELS.keys() - {own}), place_and_name)
     twins = (
         {image: others[key][0] for image in dataset.images if (key := place_and_name(image)) in others}
         if others
@@ -88,13 +60,15 @@ def _labelled_in_another_format(tree: Tree, dataset: Dataset, pairs: dict[str, s
         return set()
     found = set()
     for image, file in twins.items():
-        if image not in pairs and re.search(
-            _OTHER_LABELS["." + file.lower().rpartition(".")[2]], tree.head(file, _HEAD_BYTES)
-        ):
+        if image not in pairs and re.search(_OTHER_LABELS[_suffix(file)], tree.head(file, _HEAD_BYTES)):
             found.add(image)
             message = f"its boxes are in {file}, and the others' in {own} files. Convert it to their format"
             dataset.problems.append(Problem(Kind.UNPAIRED_LABELS, image, None, message))
     return found
+
+
+def _suffix(file: str) -> str:
+    return posixpath.splitext(file)[1].lower()
 
 
 def _check_for_closed_labels(tree: Tree, dataset: Dataset, pairs: dict[str, str]) -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import posixpath
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -17,6 +18,8 @@ from yolo_core.errors import InputError
 from yolo_core.images import RARE_SUFFIXES
 
 _SUBFOLDERS = "/\0"  # Ends a probe for a folder's subfolders.
+# Hidden folders hold copies and look-alikes of real files, but the images of `.labels` are no backgrounds.
+_HIDDEN = re.compile(r"/\.(?!(labels?|annotations?)/)", re.IGNORECASE)
 
 
 class File(NamedTuple):
@@ -92,7 +95,7 @@ class Tree:
         if folder not in self._shallow:
             self.probes[folder + _SUBFOLDERS], self._shallow[folder] = None, []
             with suppress(InputError):  # It is only a guess that there is something to find.
-                names = sorted(name for name in self._locate(folder).folders() if not name.startswith("."))
+                names = sorted(name for name in self._locate(folder).folders() if not _HIDDEN.match(f"/{name}/"))
                 self._shallow[folder] = [posixpath.join(folder, name) for name in names]
         return self._shallow[folder]
 
@@ -208,8 +211,7 @@ class Tree:
     def _add(self, files: Iterable[tuple[str, int, str]], prefix: str = "") -> None:
         children = defaultdict(list)
         for below, size, version in files:
-            # Hidden folders and macOS's resource forks hold copies and look-alikes of real files.
-            if below.startswith(".") or "/." in below or "__MACOSX/" in below:
+            if _HIDDEN.search(f"/{below}") or "__MACOSX/" in below:
                 continue
             path = prefix + below
             self.files[path] = size, version

@@ -127,10 +127,11 @@ def test_in_retraining_labels_may_come_before_their_images(data):
         data.ingest()
 
 
-def test_a_list_may_take_a_few_of_many(data):
+def test_a_named_yamls_list_may_take_a_few_of_many(data):
     data.yolo([f"clip{clip}/{n}" for clip in range(3) for n in range(3)]).write({"labels/clip0/9.txt": ROW})
-    snapshot = data.write({"few.txt": "images/clip0/0.jpg", "data.yaml": "train: few.txt\nnames: [cat]"}).ingest()
-    assert (sizes(snapshot), snapshot.report.counts) == ({"train": 1}, {"unlisted-labels": 8, "orphan-labels": 1})
+    data.write({"few.txt": "images/clip0/0.jpg", "data.yaml": "train: few.txt\nnames: [cat]"})
+    snapshot = data.ingest("data.yaml")
+    assert (sizes(snapshot), snapshot.report.counts) == ({"train": 1}, {"unlisted-labels": 2, "orphan-labels": 1})
 
 
 def test_a_labelled_folder_that_no_split_takes_is_a_loss(data):

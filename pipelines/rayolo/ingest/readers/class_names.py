@@ -32,17 +32,17 @@ def parse_names(data: bytes, where: str) -> tuple[str, ...]:
 
 
 def find_names(tree: Tree, paths: Sequence[str]) -> tuple[dict[int, str] | None, str]:
-    """The names, and the file they are from. labelImg leaves one in every folder, and they must agree."""
-    files = [path for path in paths if is_names_file(path)]
-    if not files:
+    """The names, and the file they are from. labelImg leaves one in every folder, with the classes it had by then."""
+    found = {path: read_names(tree, path) for path in paths if is_names_file(path)}
+    if not found:
         return None, ""
-    names = read_names(tree, files[0])
-    for other in files[1:]:
-        if read_names(tree, other) != names:
-            folders = [tree.show(posixpath.dirname(file)) for file in (files[0], other)]
+    longest = max(found, key=lambda path: len(found[path]))
+    for other, names in found.items():
+        if not names.items() <= found[longest].items():
+            folders = [tree.show(posixpath.dirname(file)) for file in (longest, other)]
             fix = "Remove one." if folders[0] == folders[1] else "Give each folder as a source, to merge them by name."
-            raise InputError(f"{tree.show(files[0])} and {tree.show(other)} name different classes. {fix}")
-    return names, files[0]
+            raise InputError(f"{tree.show(longest)} and {tree.show(other)} name different classes. {fix}")
+    return found[longest], longest
 
 
 def names_in_yaml(value: Any, where: str) -> dict[int, str]:

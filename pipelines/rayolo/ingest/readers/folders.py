@@ -25,10 +25,6 @@ _CONTENT = f"(?:{_LABEL_WORD}|(?:image|img|photo|picture|pic|frame|file)s?|jpe?g
 _SPLIT = "(trainval|train(?:ing)?|val(?:id(?:ation|ate)?)?|test(?:ing)?)"
 _WORD = re.compile(f"{_CONTENT}{{0,2}}{_SPLIT}?{_CONTENT}{{0,2}}(\\d*)")
 _HOLDS_LABELS = re.compile(f"{_SPLIT}?(?:{_LABEL_WORD}|obj){{1,2}}{_SPLIT}?")
-_BY_PRODUCT = re.compile(
-    r"masks?|seg|segmentation|vis|viz|visuali[sz](ed|ations?)|previews?|overlays?|thumb(nail)?s|depth|crops|runs"
-    r"|pred(s|ict|icted|ictions?)?|detections|inference|backup|bak"
-)
 
 
 class Signature(NamedTuple):
@@ -69,10 +65,10 @@ def holds_labels(folder: str) -> bool:
     return any(map(_HOLDS_LABELS.fullmatch, words_of(folder)))
 
 
-def by_products(folders: Collection[str], anchors: Collection[str]) -> set[str]:
-    """The folders of masks, pictures of boxes or a model's output. A word that `anchors` have too is only a name."""
-    names = {word for anchor in anchors for word in words_of(anchor)}
-    return {folder for folder in folders if any(map(_BY_PRODUCT.fullmatch, set(words_of(folder)) - names))}
+def with_word(word: re.Pattern[str], folders: Collection[str], anchors: Collection[str] = ()) -> set[str]:
+    """The folders that have such a word in their path. A word that `anchors` have too is only a name."""
+    names = {each for anchor in anchors for each in words_of(anchor)}
+    return {folder for folder in folders if any(map(word.fullmatch, set(words_of(folder)) - names))}
 
 
 def splits_of_folders(folders: Collection[str]) -> dict[str, str | None]:

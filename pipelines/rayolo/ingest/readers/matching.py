@@ -1,14 +1,20 @@
 """Matches files to images of the same name where the folders' paths do not simply agree."""
 
+import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 
-from rayolo.ingest.readers.folders import Signature, by_products, in_different_splits, may_be_output, place, signature
+from rayolo.ingest.readers.folders import Signature, in_different_splits, may_be_output, place, signature, with_word
 from rayolo.ingest.tree import fold
 from rayolo.ingest.unread import ANY_IMAGE_SUFFIXES
 
 _INNER_SUFFIXES = (*ANY_IMAGE_SUFFIXES, ".txt", ".xml")
 _LEAST_TELLING_NAME = 5  # Shorter names are counters, which start again in each folder.
+_BY_PRODUCT = re.compile(
+    r"masks|vis|viz|visuali[sz](ed|ations?)|previews?|overlays?|thumb(nail)?s|runs"
+    r"|pred(s|ict|icted|ictions?)?|detections|inference|backup|bak"
+)
+_BY_PRODUCT_OR_SUBJECT = re.compile(r"mask|seg|segmentation|depth|crops")
 
 
 def folder_of(path: str) -> str:
@@ -35,6 +41,21 @@ def grouped(paths: Iterable[str], key: Callable[[str], str]) -> dict[str, list[s
 
 def is_telling(name: str) -> bool:
     return len(name) >= _LEAST_TELLING_NAME
+
+
+def by_products(paths: Sequence[str], anchors: Collection[str]) -> set[str]:
+    """The folders of masks, pictures of boxes or a model's output, by words that the folders `anchors` lack.
+
+    `mask` may as well be a class, so such a folder must also repeat names from the others.
+    """
+    folders = set(map(folder_of, paths))
+    found = with_word(_BY_PRODUCT, folders, anchors)
+    if doubtful := with_word(_BY_PRODUCT_OR_SUBJECT, folders, anchors):
+        originals = {
+            name_of(path) for path in paths if folder_of(path) not in doubtful and folder_of(path) not in found
+        }
+        found |= {folder_of(path) for path in paths if folder_of(path) in doubtful and name_of(path) in originals}
+    return found
 
 
 def sole_namesakes(images: Iterable[str], files: Iterable[str], key: Callable[[str], Hashable]) -> dict[str, str]:
@@ -113,8 +134,7 @@ def _may_pair(images: Sequence[str], files: Sequence[str], pairs: Mapping[str, s
 
 
 def _without_by_products(images: Sequence[str], files: Sequence[str]) -> tuple[list[str], list[str]]:
-    one, other = set(map(folder_of, images)), set(map(folder_of, files))
-    left_out = by_products(one, other) | by_products(other, one)
+    left_out = by_products(images, set(map(folder_of, files))) | by_products(files, set(map(folder_of, images)))
     return [i for i in images if folder_of(i) not in left_out], [f for f in files if folder_of(f) not in left_out]
 
 

@@ -11,9 +11,11 @@ from rayolo.ingest import limits
 from rayolo.ingest.readers.folders import holds_labels, signature
 from rayolo.ingest.readers.matching import folder_of, match_folders, name_of
 from rayolo.ingest.tree import Tree, fold, images_among, is_outside
+from rayolo.ingest.unread import ANY_IMAGE_SUFFIXES
 from yolo_core.errors import InputError
 
 LIST_SUFFIXES = (".txt", ".list")
+_PATH_AND_MORE = re.compile(rf"(.*?(?:{'|'.join(map(re.escape, ANY_IMAGE_SUFFIXES))}))\s", re.IGNORECASE)
 _MAX_PARTS = 64
 # Each try may be a request, so a folder that is nowhere is not looked for once for each of its images.
 _TRIES_PER_FOLDER = 20
@@ -54,7 +56,7 @@ class Resolver:
         for number, line in enumerate(tree.lines(list_file, limits.MAX_LIST_BYTES), 1):
             if not line or (line.startswith("#") and not images_among([line])):
                 continue
-            lines.append((number, line))
+            lines.append((number, line := _first_column(line)))
             written, _, name = _tidy(line).rpartition("/")
             image = None
             if written in folders:
@@ -153,6 +155,12 @@ def find_by_name(
             message = f"{line} is not there"
         problems.append(Problem(Kind.MISSING_IMAGE, list_file, number, message, split))
     return problems
+
+
+def _first_column(line: str) -> str:
+    """PaddleDetection's lists give the label file after the image, and keras-yolo3's the boxes."""
+    match = _PATH_AND_MORE.match(line) if " " in line or "\t" in line else None
+    return match[1] if match and not images_among([_tidy(line)]) else line
 
 
 def _as_file(line: str) -> str:

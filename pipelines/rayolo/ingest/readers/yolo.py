@@ -97,7 +97,7 @@ class Reader:
             splits |= {name: members for name, members in extra.items() if any(image in pairs for image in members)}
         else:
             images, texts = images_among(paths := tree.under("")), _label_candidates(paths)
-            pairs = pair(tree, images, texts, _BESIDE.get(self._settings.layout))
+            pairs = pair(tree, images, texts, _BESIDE.get(self._settings.layout), _A_ROW)
             splits = with_the_rest(tree, finder.in_lists(set(texts) - set(pairs.values())), images, pairs)
         if labels.names_by_id is None:
             labels.names_by_id, labels.names_file = find_names(tree, sorted(tree.files))
@@ -115,7 +115,7 @@ class Reader:
         def paired(known: dict[str, str]) -> tuple[dict[str, str], list[str]]:
             others = [file for file in tree.files if file not in used]
             images, texts = [*used, *images_among(others)], _label_candidates(others)
-            pairs = pair_loosely(images, texts, known) if known else pair(tree, images, texts, beside)
+            pairs = pair_loosely(images, texts, known) if known else pair(tree, images, texts, beside, _A_ROW)
             # Where an image that the file names has a namesake that it does not, the labels are for the first.
             return match_folders(list(used), texts, pairs), texts
 
@@ -168,7 +168,7 @@ def _search_for_labels(tree: Tree, folders: set[str]) -> None:
 
 
 LAYOUT = Layout(
-    find_labels=lambda tree, paths: paired_labels(tree, paths, _label_candidates(paths)),
+    find_labels=lambda tree, paths: paired_labels(tree, paths, _label_candidates(paths), _A_ROW),
     label_words="YOLO or Darknet .txt files named like the images",
     read=_read,
     source_endings=(*_YAML, *NAMES_FILES),
