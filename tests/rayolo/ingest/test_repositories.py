@@ -65,6 +65,11 @@ def test_kitti_is_read_beside_ground_planes_and_predictions(data):
     assert snapshot.report.counts == {"spare-labels": 2}
 
 
+def test_kitti_is_recognised_whatever_ends_its_lines(data):
+    rows = (kitti_row(*CAT) + kitti_row("dog", 1, 1, 9, 9)).replace("\n", "\r")
+    assert data.write({"a.jpg": None, "a.txt": rows}).labels() == {"train": {"a.jpg": [CAT, ("dog", 1, 1, 9, 9)]}}
+
+
 def test_copies_of_tables_are_passed_over(data):
     tables = {f"{folder}/{split}.csv": table(split[:2]) for folder in ("data", "images") for split in ("train", "test")}
     snapshot = data.write(tables | {"images/tr.jpg": None, "images/te.jpg": None}).ingest()

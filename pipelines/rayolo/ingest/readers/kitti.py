@@ -41,7 +41,7 @@ def _split_row(row: str) -> tuple[str, list[float]] | None:
 
 
 def _first_row(head: bytes) -> tuple[str, list[float]] | None:
-    return _split_row(head.decode("utf-8-sig", errors="ignore").strip().partition("\n")[0])
+    return _split_row(re.split("[\r\n]", head.decode("utf-8-sig", errors="ignore").strip(), maxsplit=1)[0])
 
 
 def _is_prediction(head: bytes) -> bool:
