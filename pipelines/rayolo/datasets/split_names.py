@@ -34,12 +34,18 @@ def split_named_in(name: str) -> str | None:
 @lru_cache(maxsize=4096)
 def split_of_folder(folder: str) -> str | None:
     """By the innermost folder named for a split: `val2017` and `TrainImages` are, `test_tube` is not."""
-    for part in reversed(folder.lower().split("/")):
+    for part in reversed(without_default_split(folder).lower().split("/")):
         matches = [_FOLDER_WORD.fullmatch(word) for word in re.findall("[a-z]+", part)]
         found = {match[1] for match in matches if match and match[1]}
         if all(matches) and len(found) == 1:
             return _SPLIT_WORDS[found.pop()]
     return None
+
+
+def without_default_split(folder: str) -> str:
+    """CVAT exports any task as `obj_train_data`, so in `val/obj_train_data` it is the outer name that counts."""
+    outer, default, inner = folder.partition("/obj_train_data")
+    return outer + inner if default and split_of_folder(outer) else folder
 
 
 def means_validation(name: str) -> bool:

@@ -20,7 +20,8 @@ from rayolo.ingest.readers.matching import (
 from rayolo.ingest.tree import Tree, images_among, with_suffix
 
 _MOST_NAMESAKES = 16  # More would make a dataset of clips with equal frame names take quadratic time.
-_LAST_WORD = re.compile(r"[ _.-][a-z]{1,16}$")
+# As in `a_label`, `a (1)` and `gt_a`.
+_ADDITIONS = re.compile(r"([ _.-][a-z]{1,16}| ?\(\d+\)| )$"), re.compile(r"^[a-z]{1,16}[ _.-]")
 
 
 class Orphans:
@@ -48,6 +49,7 @@ class Orphans:
         strays = set(orphans) | set(images)
         self._others = grouped((path for path in tree.files if path not in strays), place_and_name)
         self._missing = Counter(problem.split for problem in dataset.problems if problem.kind == Kind.MISSING_IMAGE)
+        self._unlabelled = Counter(split for image, split in self._split_of.items() if image not in pairs)
         self._in_folder = Counter(map(folder_of, orphans))
 
     def problem(self, label: str) -> Problem:
@@ -60,7 +62,11 @@ class Orphans:
         has_boxes = self._tree.files[label][0] > 0 or label in self._tree.broken_links
         split = self._served.get(folder) or split_of_folder(folder) or self._dataset.training_split()
         # `a_label.txt` may be for a.jpg, which is then not known to be background.
-        candidates = namesakes or self._namesakes.get(_LAST_WORD.sub("", name), [])[:_MOST_NAMESAKES]
+        candidates = namesakes or [
+            image
+            for addition in _ADDITIONS
+            for image in self._namesakes.get(addition.sub("", name), [])[:_MOST_NAMESAKES]
+        ]
         near = [image for image in candidates if self._may_belong(label, image)]
         if has_boxes and (unlabelled := [image for image in near if image not in self._pairs]):
             used = [image for image in unlabelled if image in self._split_of]
@@ -72,7 +78,9 @@ class Orphans:
         if twin := next((image for image in namesakes if self._is_spare(label, image)), None):
             return Problem(Kind.SPARE_LABELS, label, None, f"{twin} has {self._pairs[twin]}; this one is not used")
         # A list says which images belong, and has already reported those of them that are missing.
-        chosen = split in self._dataset.listed and folder in self._served
+        # But each of its images that has no label file may be the one that an orphan is for.
+        chosen = split in self._dataset.listed and folder in self._served and self._unlabelled[split] <= 0
+        self._unlabelled[split] -= has_boxes
         counted = has_boxes and not chosen and self._in_folder[folder] > self._missing[split]
         return Problem(Kind.ORPHAN_LABELS, label, None, self._absence(label), split if counted else None)
 

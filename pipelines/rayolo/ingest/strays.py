@@ -8,7 +8,7 @@ from rayolo.datasets.split_names import split_named_in, split_of_folder
 from rayolo.ingest.dataset import Dataset, LabelFiles
 from rayolo.ingest.orphans import Orphans
 from rayolo.ingest.readers.folders import holds_labels, signature
-from rayolo.ingest.readers.matching import folder_of, grouped, place_and_name
+from rayolo.ingest.readers.matching import folder_of, is_telling, name_of, place_and_name
 from rayolo.ingest.tree import Tree, with_suffix
 from yolo_core.errors import InputError
 
@@ -49,12 +49,15 @@ def _labelled_in_another_format(tree: Tree, dataset: Dataset, pairs: dict[str, s
         return set()
     own = _suffix(next(iter(pairs.values())))
     rest = tree.files.keys() - pairs.values() - set(dataset.images)
-    others = grouped(sorted(file for file in rest if _suffix(file) in _OTHER_LABELS.keys() - {own}), place_and_name)
-    twins = (
-        {image: others[key][0] for image in dataset.images if (key := place_and_name(image)) in others}
-        if others
-        else {}
-    )
+    if not (others := sorted(file for file in rest if _suffix(file) in _OTHER_LABELS.keys() - {own})):
+        return set()
+    by_place = {place_and_name(file): file for file in others}
+    by_name = {name: file for file in others if is_telling(name := name_of(file))}
+    twins = {
+        image: file
+        for image in dataset.images
+        if (file := by_place.get(place_and_name(image)) or by_name.get(name_of(image)))
+    }
     # If most labelled images have both, one format was made from the other, and what it lacks was left out on purpose.
     if 2 * len(twins.keys() & pairs.keys()) > len(pairs):
         return set()

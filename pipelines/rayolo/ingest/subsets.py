@@ -13,7 +13,10 @@ def place_subsets(dataset: Dataset, settings: DataSettings, merged: bool = False
     """
     splits = dataset.splits
     chosen = usual_split_name(settings.train), usual_split_name(settings.val)
-    own = [name for name in splits if name not in (*USUAL_SPLITS, *chosen)]
+    # Beside `train`, nothing reads `trainval`, though its list may name more. One with files of its own holds copies.
+    overlaps = not set(splits.get("trainval", ())).isdisjoint(splits.get("train", ()))
+    read = ("train", "val", "test") if overlaps else USUAL_SPLITS
+    own = [name for name in splits if name not in (*read, *chosen)]
     if not own or (len(splits) == 1 and not merged) or chosen[0] not in USUAL_SPLITS:
         return
     train = dataset.training_split() if len(splits) > 1 else "train"

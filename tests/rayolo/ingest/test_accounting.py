@@ -253,4 +253,4 @@ def test_a_lone_subset_is_trained_on_beside_another_source(data):
 def test_a_named_yaml_does_not_answer_for_the_labels_of_other_images(data):
     data.yolo(["day/a", "night/b", "night/c"]).write({f"annotations/day/{name}.txt": "1,2,3,4" for name in "a"})
     data.write({"images/day/empty.jpg": None, "data.yaml": "train: images/day\nnames: [cat]"})
-    assert data.ingest("data.yaml").report.counts == {"missing-labels": 1}
+    assert data.ingest("data.yaml").report.counts == {"missing-labels": 1, "unlisted-labels": 2}

@@ -136,3 +136,48 @@ def test_voc_objects_as_other_tools_write_them(data, content, boxes):
     data.write({"a.jpg": None, "a.xml": data.voc(CAT), "b.jpg": None})
     data.write({"b.xml": data.voc().replace("</annotation>", f"<object>{content}</object></annotation>")})
     assert data.labels(max_unusable=0.9)["train"].get("b.jpg") == boxes
+
+
+def test_a_voc_box_outside_any_object_leaves_no_background(data):
+    data.write({"a.jpg": None, "a.xml": data.voc(CAT), "b.jpg": None, "b.xml": data.voc(CAT).replace("object", "item")})
+    with pytest.raises(InputError, match="a <bndbox> is in <item>"):
+        data.ingest()
+
+
+@pytest.mark.parametrize("spelling", ["gt_{}", "{} (1)", "{} "])
+def test_a_label_file_with_more_in_its_name_leaves_no_background(data, spelling):
+    data.yolo(range(12)).write(NAMES | {"images/a.jpg": None, f"labels/{spelling.format('a')}.txt": ROW})
+    assert counts(data) == {"train": 12}
+
+
+def test_a_list_does_not_excuse_orphans_while_its_images_lack_labels(data):
+    data.yolo("ab").write({"images/c.jpg": None, "images/d.jpg": None} | {f"labels/{n}.txt": ROW for n in range(9)})
+    with pytest.raises(InputError, match=r"2 of 6 images.*labels without their image"):
+        data.write({"train.txt": "\n".join(f"images/{name}.jpg" for name in "abcd")}).ingest()
+
+
+def test_a_named_yaml_finds_the_labels_of_part_of_a_folder(data):
+    data.yolo("ab").yolo("cd", labels="lables").write({"data.yaml": "train: images\nnames: [cat]"})
+    assert counts(data, "data.yaml") == {"train": 4}
+
+
+def test_a_split_that_was_not_converted_is_no_background(data):
+    data.yolo("ab", "images/train", "labels/train").write(
+        {"images/val/photo.jpg": None, "xml/photo.xml": data.voc(CAT)}
+    )
+    with pytest.raises(InputError, match=r"its boxes are in xml/photo.xml"):
+        data.write({"data.yaml": "train: images/train\nval: images/val\nnames: [cat]"}).ingest("data.yaml")
+
+
+def test_images_that_only_trainval_names_are_trained_on(data):
+    data.write({f"JPEGImages/{n}.jpg": None for n in "abc"} | {f"Annotations/{n}.xml": data.voc(CAT) for n in "abc"})
+    lists = {"train": "a", "val": "b", "trainval": "a\nb\nc"}
+    data.write({f"ImageSets/Main/{name}.txt": text for name, text in lists.items()})
+    assert counts(data) == {"train": 2, "val": 1, "trainval": 3}
+
+
+@pytest.mark.parametrize("images", ["images/{}", "{}/obj_train_data"])
+def test_cvats_default_folder_does_not_name_the_split(data, images):
+    for split, names in (("train", "abc"), ("val", "ab")):
+        data.yolo(names, images.format(split), f"{split}/obj_train_data")
+    assert counts(data.write(NAMES)) == {"train": 3, "val": 2}

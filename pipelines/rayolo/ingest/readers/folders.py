@@ -12,6 +12,7 @@ from rayolo.datasets.split_names import (
     split_named_in,
     split_of_folder,
     usual_split_name,
+    without_default_split,
     words_of,
 )
 from rayolo.ingest.tree import fold
@@ -43,7 +44,7 @@ def place(folder: str) -> str:
 @lru_cache(maxsize=4096)
 def signature(folder: str) -> Signature:
     splits, words = [], []
-    for word in re.findall(r"[^\W_]+", fold(re.sub("(?<=[a-z])(?=[A-Z])", " ", folder))):
+    for word in re.findall(r"[^\W_]+", fold(re.sub("(?<=[a-z])(?=[A-Z])", " ", without_default_split(folder)))):
         if not (match := _WORD.fullmatch(word)):
             words.append(word)
             continue

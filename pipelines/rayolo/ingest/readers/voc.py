@@ -84,6 +84,8 @@ def parse_annotation(data: bytes) -> LabelFile:
     objects = root.findall("object")
     if len(objects) != len(lines):
         raise BadLabelsError(None, "an <object> is not directly inside <annotation>")
+    if stray := next((each.tag for each in root if each.tag != "object" and list(each.iter("bndbox"))), None):
+        raise BadLabelsError(None, f"a <bndbox> is in <{stray:.40}>, and not in an <object>")
     boxes = [box for element, line in zip(objects, lines, strict=True) for box in _boxes(element, line)]
     if len(boxes) > limits.MAX_BOXES_PER_IMAGE:
         raise BadLabelsError(None, f"more than {limits.MAX_BOXES_PER_IMAGE:,} boxes in one image")

@@ -126,9 +126,9 @@ class Reader:
         _search_for_labels(tree, {folder_of(image) for image in used if image not in pairs})
         if len(tree.files) > count:
             pairs, texts = paired(pairs)
-        labelled, count = set(map(folder_of, pairs)), len(tree.files)
-        if any(folder_of(image) not in labelled for name in splits.keys() - {"test"} for image in splits[name]):
-            tree.include("")  # The last place to look before a whole folder is taken for backgrounds.
+        count = len(tree.files)
+        if any(self._lacks_many(members, pairs) for name, members in splits.items() if name != "test"):
+            tree.include("")  # The last place to look before they are taken for backgrounds.
             pairs, texts = paired(pairs) if len(tree.files) > count else (pairs, texts)
         if texts is expected:
             return pairs, texts
@@ -136,6 +136,12 @@ class Reader:
         folders = set(map(folder_of, (*expected, *(pairs[image] for image in used if image in pairs))))
         names = {name_of(image) for image in used if image not in pairs}
         return pairs, [text for text in texts if folder_of(text) in folders or name_of(text) in names]
+
+    def _lacks_many(self, images: Sequence[str], pairs: Mapping[str, str]) -> bool:
+        """Whether a whole folder of a split has no labels, or more of its images than may be lost."""
+        bare = [image for image in images if image not in pairs]
+        many = len(bare) > self._settings.max_unusable * len(images)
+        return bool(bare) and (many or not set(map(folder_of, bare)) <= set(map(folder_of, pairs)))
 
 
 def _label_candidates(paths: Sequence[str]) -> list[str]:
