@@ -1,5 +1,6 @@
 """Joins checked sources into the splits of one snapshot, and finds the images that occur more than once."""
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -78,11 +79,13 @@ def _with_used_shards(images: Split, rows: Rows) -> Split:
 
 
 def _similar_classes(classes: Sequence[str]) -> list[Problem]:
-    spellings = defaultdict(list)
+    spellings, advice = defaultdict(list), "are kept as different classes, unless data.classes merges them"
     for name in classes:
-        spellings[name.casefold().replace("_", " ").replace("-", " ")].append(name)
+        spellings[
+            unicodedata.normalize("NFKC", name).casefold().replace("_", " ").replace("-", " ").rstrip(".")
+        ].append(name)
     return [
-        Problem(Kind.DOUBTFUL_CLASSES, ".", None, f"{' and '.join(map(repr, names))} are kept as different classes")
+        Problem(Kind.DOUBTFUL_CLASSES, ".", None, f"{' and '.join(map(repr, names))} {advice}")
         for names in spellings.values()
         if len(names) > 1
     ]

@@ -82,3 +82,10 @@ def test_a_map_can_be_typed_in_a_job_file_or_with_set(tmp_path):
     ]:
         with pytest.raises(InputError, match=message):
             load_job(None, [typed], name="a", source=["."])
+
+
+@pytest.mark.parametrize("spelling", ["CAT", "cat.", "\uff43\uff41\uff54"])
+def test_names_that_look_like_one_class_are_reported(data, spelling):
+    data.write({"a.jpg": None, "a.xml": data.voc(("cat", 1, 1, 9, 9), (spelling, 2, 2, 8, 8))})
+    assert "data.classes merges them" in data.ingest().report.problems[0].message
+    assert data.ingest(classes={spelling: "cat"}).report.problems == []

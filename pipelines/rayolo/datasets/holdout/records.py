@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +11,7 @@ from rayolo.datasets.holdout.sides import Side, Sides
 from rayolo.datasets.shards import encode_table, read_part
 from rayolo.datasets.split import Split
 from rayolo.runtime.storage.location import Location
+from yolo_core.errors import InputError
 
 _VERSION = 1
 _MOST_RECORDS = 100
@@ -21,7 +23,8 @@ def record_of(snapshot_folder: Location, *settings: object) -> Location:
 
 
 def write_sides(record: Location, images: Split, sides: Sides) -> None:
-    record.write(encode_table(pa.table({"hash": images.hash_numbers[:, 0], "side": sides})))
+    with suppress(InputError):  # A read-only home gets no later snapshot to keep them for.
+        record.write(encode_table(pa.table({"hash": images.hash_numbers[:, 0], "side": sides})))
 
 
 def read_sides(record: Location, images: Split) -> Sides:
