@@ -5,7 +5,7 @@ import posixpath
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import NamedTuple
 
@@ -22,13 +22,30 @@ _SUBFOLDERS = "/\0"  # Ends a probe for a folder's subfolders.
 _HIDDEN = re.compile(r"/\.(?!(labels?|annotations?)/)", re.IGNORECASE)
 
 
+class Embedded(NamedTuple):
+    """The content of a file that is held inside another."""
+
+    holder: "File"
+    extract: Callable[[bytes], bytes]
+
+    @property
+    def is_local(self) -> bool:
+        return self.holder.content.is_local
+
+    def read(self) -> bytes:
+        return self.extract(self.holder.content.read())
+
+    def read_range(self, start: int, length: int) -> bytes:
+        return self.read()[start : start + length]
+
+
 class File(NamedTuple):
     """What a worker needs to read one file."""
 
     path: str
     version: str
     size: int
-    content: Location | Member | Unread
+    content: Location | Member | Embedded | Unread
 
 
 class Tree:
@@ -48,6 +65,7 @@ class Tree:
         """Those of `files` that are links to nothing."""
         self.broken_folders: list[str] = []
         """Links to nothing that have no suffix."""
+        self._embedded: dict[str, Embedded] = {}
         self._shallow: dict[str, list[str]] = {}
         self._store = f"{store}/"
         self._members: dict[str, Member] | None = None
@@ -132,10 +150,16 @@ class Tree:
         """Whether two local paths lead to one place through links."""
         return self.root.is_local and posixpath.realpath(self.show(path)) == posixpath.realpath(self.show(other))
 
+    def embed(self, path: str, holder: str, extract: Callable[[bytes], bytes]) -> None:
+        """Make what `extract` takes from the file `holder` a file at `path`, with the holder's size and version."""
+        self._embedded[path], self.files[path] = Embedded(self.file(holder), extract), self.files[holder]
+
     def file(self, path: str) -> File:
         size, version = self.files[path]
         if fault := self.fault(path):
             return File(path, version, 0, Unread(fault))
+        if path in self._embedded:
+            return File(path, version, size, self._embedded[path])
         return File(path, version, size, self._locate(path) if self._members is None else self._members[path])
 
     def read(self, path: str, limit: int) -> bytes:
@@ -171,7 +195,8 @@ class Tree:
     def fingerprint(self) -> str:
         """A hash of every path and version seen so far."""
         if self._fingerprint[0] != len(self.probes):
-            listing = "\0".join(sorted(f"{path}\0{version}" for path, (_, version) in self.files.items()))
+            listed = (f"{path}\0{version}" for path, (_, version) in self.files.items() if path not in self._embedded)
+            listing = "\0".join(sorted(listed))
             listing += repr(self._shallow)
             self._fingerprint = len(self.probes), hashlib.sha256(listing.encode(errors="surrogateescape")).hexdigest()
         return self._fingerprint[1]

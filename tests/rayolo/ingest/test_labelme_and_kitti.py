@@ -36,8 +36,8 @@ def test_labelme_pairs_by_name_and_then_by_image_path(data):
 
 
 def test_labelme_files_without_their_images_are_explained(data):
-    data.write({"a.json": labelme_json("a.jpg", RECTANGLE, imageData="AAAA")})
-    with pytest.raises(InputError, match="only embedded"):
+    data.write({"a.json": labelme_json("a.jpg", RECTANGLE)})
+    with pytest.raises(InputError, match="holds both"):
         data.ingest()
     with pytest.raises(InputError, match="Give the folder"):
         data.ingest("a.json")

@@ -1,5 +1,7 @@
 """Exports as they lie in people's repositories: beside copies, conversions and other files."""
 
+import base64
+
 import pytest
 
 from tests.rayolo.ingest.tool_exports import (
@@ -107,6 +109,22 @@ def test_label_studio_with_a_file_for_each_task_may_lack_an_image(data, path, wr
     snapshot = data.write(tasks | {"images/a.jpg": None, "images/b.jpg": None}).ingest(max_unusable=0.5)
     assert data.labels_of(snapshot) == {"train": {"images/a.jpg": [CAT], "images/b.jpg": [CAT]}}
     assert snapshot.report.counts == {"missing-image": 1}
+
+
+def test_a_labelme_image_that_is_only_embedded_is_read_as_its_file_would_be(data):
+    picture, document = data.picture("b"), labelme("", "b")["/b.json"]
+    embedded = document | {"imageData": base64.b64encode(picture).decode()}
+    snapshot = data.write(labelme("train", "a") | {"train/b.json": embedded}).ingest()
+    assert data.labels_of(snapshot) == {"train": {"train/a.jpg": [CAT], "train/b.jpg": [CAT]}}
+    assert snapshot.report.counts == {}
+    assert data.ingest().id == data.write({"train/b.jpg": picture}).ingest().id == snapshot.id
+
+
+def test_kitti_beside_a_data_yaml_is_named(data):
+    data.write({"data.yaml": YAML, "images/a.png": None, "labels/a.txt": kitti_row(*CAT)})
+    with pytest.raises(InputError, match="layout=kitti"):
+        data.ingest()
+    assert data.labels(layout="kitti") == {"train": {"images/a.png": [CAT]}}
 
 
 def test_labelme_may_give_its_colours_first(data):

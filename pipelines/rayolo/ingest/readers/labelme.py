@@ -1,5 +1,6 @@
 """LabelMe: a JSON file for each image."""
 
+import base64
 import math
 import posixpath
 import re
@@ -13,6 +14,7 @@ from rayolo.datasets.problems import Kind
 from rayolo.ingest import limits
 from rayolo.ingest.dataset import BadLabelsError, Box, Dataset, LabelFile, LabelFiles, Layout
 from rayolo.ingest.readers.json_file import decode_json
+from rayolo.ingest.readers.matching import name_of
 from rayolo.ingest.readers.pairing import pair, paired_dataset, splits_by_folder, unclaimed_labels
 from rayolo.ingest.readers.shapes import Corners, around_all, around_ellipse, around_points
 from rayolo.ingest.readers.sniffing import label_files
@@ -42,6 +44,10 @@ class _Document(msgspec.Struct, rename="camel"):
     image_height: float | None = None
 
 
+class _Picture(msgspec.Struct, rename="camel"):
+    image_data: str | None = None
+
+
 def _find(tree: Tree, paths: list[str]) -> list[str]:
     return label_files(tree, with_suffix(paths, ".json"), _START.search)
 
@@ -58,10 +64,14 @@ def _read(tree: Tree, files: list[str], _settings: DataSettings) -> Dataset:
         if free and (image := _image_named_in(tree, file)) in free:
             pairs[image] = file
             free.remove(image)
+    names, claimed = set(map(name_of, images)), set(pairs.values())
+    for file in strays:
+        if file not in claimed and name_of(file) not in names and (image := _embed_image(tree, file)):
+            pairs[image] = file
+            images.append(image)
     if not pairs:
         raise InputError(
-            f"No image in {tree.root} belongs to a LabelMe file such as {files[0]}. Give the folder that holds both; "
-            "an image that is only embedded in its JSON file is not read."
+            f"No image in {tree.root} belongs to a LabelMe file such as {files[0]}. Give the folder that holds both."
         )
     labels = LabelFiles(parse_labelme, [], in_pixels=True, max_bytes=limits.MAX_LABELME_BYTES)
     dataset = paired_dataset(splits_by_folder(tree, images, pairs), pairs, labels, strays)
@@ -77,6 +87,22 @@ def _image_named_in(tree: Tree, file: str) -> str:
             if (image := posixpath.normpath(posixpath.join(posixpath.dirname(file), path))) in tree.files:
                 return image
     return ""
+
+
+def _embed_image(tree: Tree, file: str) -> str:
+    """The path given to the image inside `file`, if it has one."""
+    if tree.files[file][0] > limits.MAX_LABELME_BYTES or not (data := _embedded_image(tree.file(file).content.read())):
+        return ""
+    image = file.rpartition(".")[0] + (".png" if data.startswith(b"\x89PNG") else ".jpg")
+    tree.embed(image, file, _embedded_image)
+    return image
+
+
+def _embedded_image(data: bytes) -> bytes:
+    try:
+        return base64.b64decode(decode_json(data, _Picture, "a LabelMe file").image_data or "")
+    except (BadLabelsError, ValueError):
+        return b""
 
 
 def _decode(data: bytes) -> _Document:

@@ -104,6 +104,8 @@ def _numbers(words: list[str], line: int) -> list[float]:
         numbers = list(map(float, words))
     except ValueError:
         numbers = []
+    if len(words) in (15, 16) and words[0][0].isalpha():
+        raise BadLabelsError(line, "this looks like a row of KITTI's. Give the folder, with data.layout=kitti")
     if len(numbers) < 5 or not math.isfinite(sum(numbers)):
         raise BadLabelsError(
             line,
