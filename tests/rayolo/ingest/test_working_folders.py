@@ -181,3 +181,20 @@ def test_cvats_default_folder_does_not_name_the_split(data, images):
     for split, names in (("train", "abc"), ("val", "ab")):
         data.yolo(names, images.format(split), f"{split}/obj_train_data")
     assert counts(data.write(NAMES)) == {"train": 3, "val": 2}
+
+
+def test_xml_that_declares_utf8_with_no_hyphen_keeps_its_accents(data):
+    text = "<?xml version='1.0' encoding='utf8'?>" + data.voc(("maçã", 1, 1, 9, 9))
+    assert data.write({"a.jpg": None, "a.xml": text}).ingest().classes == ("maçã",)
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"labels/b.txt": "0 .5 .5 .2 .4"}, "such as labels/b.txt and images such as images/a.jpg, but no label file"),
+        ({"labels/a.txt": "1\n10 20 80 90\n"}, "looks like BBox-Label-Tool's text"),
+    ],
+)
+def test_text_files_that_cannot_be_used_are_named(data, files, message):
+    with pytest.raises(InputError, match=message):
+        data.write({"images/a.jpg": None, **files}).ingest()

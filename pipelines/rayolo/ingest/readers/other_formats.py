@@ -32,6 +32,7 @@ _LOOK_ALIKES = (
     _Format("VisDrone", ".txt", r"\A(-?\d+,){4}[01],\d+,\d,\d,?\s*$"),
     _Format("ICDAR's text boxes", ".txt", r"\A(-?\d+, ?){8}[^\d\s-]"),
     _Format("the OIDv4 Toolkit's text", ".txt", rf"\A[A-Za-z][A-Za-z_ ]*( {_NUMBER}){{3}} \d\d+(\.\d+)?\s*$"),
+    _Format("BBox-Label-Tool's text", ".txt", r"\A\d+\s*\n\d+ \d+ \d\d+ \d\d+( [A-Za-z].*)?\s*$"),
     _Format("KITTI's calibration", ".txt", r"\AP0: ", "Its labels are in label_2; give the folder above."),
     _Format(
         "LabelMe's XML",

@@ -128,6 +128,11 @@ def _no_labels(tree: Tree, paths: Sequence[str], expected: str) -> InputError:
             if not tree.files[file][0] or tree.head(file, len(LFS_POINTER)) == LFS_POINTER or tree.fault(file):
                 fault = tree.fault(file) or (LFS_FAULT if tree.files[file][0] else "empty. Export it again")
                 return InputError(f"{tree.root} has no labels: {file} is {fault}.")
+        if rows := label_files(tree, with_suffix(paths, ".txt"), _YOLO_ROW.search):
+            return InputError(
+                f"{tree.root} has label files such as {rows[0]} and images such as {images[0]}, but no label file is "
+                "named like an image. Give each its image's name, with .txt as the suffix."
+            )
         advice = f"{unread[0]} is none of these." if unread else folders_format(paths) or ""
         advice += "" if unread else " If the labels are in another folder, give the one above both."
         return InputError(

@@ -1,11 +1,15 @@
 """XML, parsed within limits."""
 
+import re
 from collections.abc import Callable
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
 from rayolo.ingest import limits
 from rayolo.ingest.dataset import BadLabelsError
+
+# Python writes this spelling, which expat takes for an encoding of single bytes.
+_DECLARES_UTF8 = re.compile(rb"""<\?xml[^>]{0,80}encoding=["']utf_?8["']""", re.IGNORECASE)
 
 
 def parse_xml(data: bytes, box_tag: str) -> tuple[Element, list[int]]:
@@ -31,7 +35,7 @@ def walk_xml(
     end: Callable[[str], object],
 ) -> None:
     """`start` gets the open tags, in lower case and with the new one last, its attributes, and its line."""
-    parser = expat.ParserCreate()
+    parser = expat.ParserCreate("utf-8" if _DECLARES_UTF8.match(data) else None)
     open_tags: list[str] = []
 
     def enter(tag: str, attributes: dict[str, str]) -> None:
