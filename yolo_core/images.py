@@ -1,7 +1,6 @@
 """The one image decoder, for ingest, training and prediction alike."""
 
 import io
-import logging
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,6 +10,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
+from PIL.TiffImagePlugin import MAX_SAMPLESPERPIXEL, SAMPLESPERPIXEL
 from PIL.TiffImagePlugin import ImageFileDirectory_v2 as Directory
 
 from yolo_core.bands import Bands, bands_to_rgb, interleaved, on_white
@@ -57,9 +57,6 @@ ORIENTATIONS = {
     7: (True, True, True),
     8: (True, False, True),
 }
-
-# Pillow logs an error at a TIFF of more bands than it reads, which Python prints if nothing handles it.
-logging.getLogger("PIL.TiffImagePlugin").addHandler(logging.NullHandler())
 
 
 class Header(NamedTuple):
@@ -142,6 +139,8 @@ def read_image(data: bytes, long_side: int | None = None, rule: int = PIXEL_RULE
 
 def by_first_rule(data: bytes) -> NDArray[np.uint8] | None:
     """The pixels that the first pixel rule gives, or None for a kind of file that it did not read."""
+    if (tiff := _raw_tiff(data)) and tiff.get(SAMPLESPERPIXEL, 1) > MAX_SAMPLESPERPIXEL:
+        return None  # Pillow would refuse it too, but with a line on the terminal.
     with suppress(*_DAMAGE), _opened(data) as image:
         if image.format in ("PNG", "BMP", "WEBP", "TIFF") and image.mode not in ("I", "F"):
             return pillow_to_rgb(image, FIRST_PIXEL_RULE)

@@ -85,9 +85,12 @@ def _is_sound_address(uri: str) -> bool:
 
 
 def _is_sound_database(uri: str) -> bool:
-    from sqlalchemy import make_url
+    from sqlalchemy import exc, make_url
 
-    url, rest = make_url(uri), uri.partition("://")[2]
+    try:
+        url, rest = make_url(uri), uri.partition("://")[2]
+    except exc.ArgumentError:
+        return False
     # SQLAlchemy ends a password at its first @, so in me:a@b/c@host it finds the host `b`.
     cut_short = url.password is not None and "@" in rest.partition(":")[2].partition("@")[2]
     # And in host:5432/db?password=a@b it finds the user `host`, and the host `b`.

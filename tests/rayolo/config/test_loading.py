@@ -52,7 +52,7 @@ def test_relative_paths_start_from_the_job_file(tmp_path):
         ("workers=two", "workers is 'two'"),
         ("loss.box=eiou", "'iou', 'giou', 'diou' or 'ciou'"),
         ("optimiser.rate=nan", "optimiser.rate"),
-        ("data.layout=kitti", "data.layout is 'kitti', but it should be one of auto, yolo, darknet, coco, voc"),
+        ("data.layout=dota", "data.layout is 'dota', but it should be one of auto, yolo, darknet, coco, voc"),
         ("name=a b", "cannot be a name"),
         ("name=", "The job has no name"),
         ("epochs", "section.key=value"),
