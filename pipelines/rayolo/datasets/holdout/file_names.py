@@ -25,6 +25,7 @@ _HASH = re.compile(  # A UUID, hexadecimal digits, or letters and digits in no o
 _TIME = re.compile(r"(?<!\d)((?:19|20)\d\d)_?(\d\d)_?(\d\d)[_t]?(\d\d)_?(\d\d)_?(\d\d)(?:_(\d{3})(?!\d))?")
 _SEPARATORS = re.compile(r"[\W_]+")
 _NUMBER = re.compile(r"(\d+)")
+_PADDING = re.compile(r"(?<!\d)0+(?=\d)")
 _VIDEO = re.compile(r"frame|clip|video|scene|sequence|(?<![a-z])(vid|seq|frm|mp4|mov|avi|mkv|webm)(?![a-z])")
 _DIGITS_AS_LETTERS = str.maketrans("0123456789", "GHIJKLMNOP")
 _FEWEST_FRAMES = 5
@@ -57,7 +58,7 @@ def read_numbering(paths: Sequence[str], phashes: Phashes) -> Numbering:
         series[rows] = [known.setdefault((folders[row], prefix(*before)), len(known)) for row, before in keys]
         numbers[rows] = fields[:, frame]
     for row, stem in enumerate(stems):  # photo_7.jpg belongs with photo_7_0.jpg to photo_7_9.jpg.
-        if stem[-1:].isdigit() and (key := (folders[row], re.sub(r"(?<!\d)0+(?=\d)", "", stem))) in known:
+        if stem[-1:].isdigit() and (key := (folders[row], _PADDING.sub("", stem))) in known:
             series[row], numbers[row] = known[key], -1
     named = [bool(_VIDEO.search(f"{folder.rpartition('/')[2]}/{prefix}")) for folder, prefix in known]
     return Numbering(series, numbers, np.array(named, np.bool_))
