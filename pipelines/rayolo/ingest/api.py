@@ -57,24 +57,13 @@ def ingest_mapped(
     known: Snapshot | None = None,
 ) -> Snapshot:
     """As `ingest`, with a model's class map too, which may name classes that these sources lack."""
-    root, typed, settings = (
-        home(),
-        settings.classes,
-        settings.model_copy(update={"classes": inherited | settings.classes}),
-    )
+    root, typed = home(), settings.classes
+    settings = settings.model_copy(update={"classes": inherited | typed})
     locations = list(dict.fromkeys(map(locate, [sources] if isinstance(sources, str | Path) else sources)))
     if not locations:
         raise InputError("No source was given. Name a dataset's folder, file or s3:// URL.")
-    reading = settings.model_dump(exclude={"val_share", "val_max", "group_by"})
-    request = [
-        RULES_VERSION,
-        _MEMO_FORMAT,
-        list(map(str, locations)),
-        reading,
-        typed,
-        hold_unlabelled,
-        known and known.id,
-    ]
+    reading = settings.model_dump(exclude={"val_share", "val_max", "group_by"}), typed
+    request = [RULES_VERSION, _MEMO_FORMAT, list(map(str, locations)), reading, hold_unlabelled, known and known.id]
     memo = root / f"catalogs/memos/{hashlib.sha256(json.dumps(request).encode()).hexdigest()[:20]}.json"
     # Storage that fails from the start may have a wrong address, and a disk does not mend itself.
     patient, retries = False, 0

@@ -81,9 +81,8 @@ def _with_used_shards(images: Split, rows: Rows) -> Split:
 def _similar_classes(classes: Sequence[str]) -> list[Problem]:
     spellings, advice = defaultdict(list), "are kept as different classes, unless data.classes merges them"
     for name in classes:
-        spellings[
-            unicodedata.normalize("NFKC", name).casefold().replace("_", " ").replace("-", " ").rstrip(".")
-        ].append(name)
+        plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+        spellings[plain.replace("_", " ").replace("-", " ")].append(name)
     return [
         Problem(Kind.DOUBTFUL_CLASSES, ".", None, f"{' and '.join(map(repr, names))} {advice}")
         for names in spellings.values()

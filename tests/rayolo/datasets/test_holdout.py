@@ -197,6 +197,17 @@ def test_group_by_keeps_its_groups_whole_however_few(store, group_by):
     assert not clips_on_both_sides(train, val) and len(train | val) == 180 and len(val) <= 70
 
 
+def test_group_by_is_obeyed_even_if_each_group_has_a_class_of_its_own(store):
+    frames = clips([50, 60], "site{c}/{h:.9}.jpg", bits=32)
+    train, val = store.divide(frames, class_of=lambda clip: clip, group_by="folder")
+    assert (len(train), len(val)) == (60, 50)
+
+
+def test_clips_stay_whole_if_each_has_only_half_of_some_class(store):
+    train, val = store.divide(clips([40] * 6, NAMES[0]), class_of=lambda clip: clip // 2)
+    assert not clips_on_both_sides(train, val) and {clip // 2 for clip, _ in train} == {0, 1, 2}
+
+
 def test_a_group_by_that_cannot_divide_is_named(store):
     frames = clips([200], NAMES[0])
     with pytest.raises(InputError, match=r"'videos', which matches none of the 200 paths, such as 'images/clip0"):

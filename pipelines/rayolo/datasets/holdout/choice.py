@@ -13,7 +13,7 @@ from rayolo.datasets.split import Mask, Split
 
 Counts = NDArray[np.int64]
 
-_MOST_OF_A_CLASS = 1 / 3
+_MOST_OF_A_CLASS = (1 / 3, 0.75)  # In a held-out group: by choice, and if too few groups are left otherwise.
 
 
 def choose_sides(images: Split, relations: Relations, earlier: Sides, target: Target) -> Sides:
@@ -35,13 +35,17 @@ def choose_sides(images: Split, relations: Relations, earlier: Sides, target: Ta
         whole &= ~is_clip  # Held-out clips that have grown this much are too dear to go without.
     cut = is_clip & np.where(fresh, sizes > target.longest_clip, (held > 0) & ~whole)
     taken = float(np.select([whole, cut], [sizes, np.maximum(held, target.share * sizes)], held).sum())
-    free = fresh & ~cut & ~_needed_for_a_class(images, groups, sizes)
-    labelled = count(np.diff(images.box_offsets) > 0) > 0
-    picked = _pick(free, sizes, draws, target, taken)
-    if not (labelled & (picked | whole | cut)).any():
-        picked = _pick(free & labelled, sizes, draws, target, taken)
+    labelled, richness = count(np.diff(images.box_offsets) > 0) > 0, _largest_class_shares(images, groups, sizes)
+    # Training keeps the groups that a class depends on. It gives one up only where no clip can be cut instead.
+    for most in (*_MOST_OF_A_CLASS, *([] if is_clip.any() else [math.inf])):
+        free = fresh & ~cut & (richness < most)
+        picked = _pick(free, sizes, draws, target, taken)
+        if not (labelled & (picked | whole | cut)).any():
+            picked = _pick(free & labelled, sizes, draws, target, taken)
+        if enough := taken + sizes[picked].sum() >= target.images / 2:
+            break
     whole |= picked
-    if taken + sizes[picked].sum() < target.images / 2:
+    if not enough:
         cut = is_clip & ~whole
 
     sides = np.where(earlier == Side.NEW, np.where(whole[groups], Side.VAL, Side.TRAIN), earlier).astype(np.int8)
@@ -72,17 +76,17 @@ def _joined(relations: Relations, earlier: Sides, largest: float) -> Rows:
     return np.unique(np.array(list(map(root, range(len(sizes)))))[groups], return_inverse=True)[1]
 
 
-def _needed_for_a_class(images: Split, groups: Rows, sizes: Counts) -> Mask:
-    """For each class, the group with most of its boxes, if that is much. Training could not do without it."""
+def _largest_class_shares(images: Split, groups: Rows, sizes: Counts) -> NDArray[np.float64]:
+    """For each group of several images, its largest share of a class of which no other group has more."""
     objects = ~images.ignored
     owners = np.repeat(groups, np.diff(images.box_offsets))[objects]
     pairs, boxes = np.unique(images.classes[objects].astype(np.int64) * len(sizes) + owners, return_counts=True)
     classes, owners = np.divmod(pairs, len(sizes))
     by_boxes = np.argsort(-boxes, kind="stable")
     richest = by_boxes[np.unique(classes[by_boxes], return_index=True)[1]]
-    needed = np.zeros(len(sizes), np.bool_)
-    needed[owners[richest[boxes[richest] >= _MOST_OF_A_CLASS * np.bincount(classes, boxes)[classes[richest]]]]] = True
-    return needed & (sizes > 1)
+    shares = np.zeros(len(sizes))
+    np.maximum.at(shares, owners[richest], boxes[richest] / np.bincount(classes, boxes)[classes[richest]])
+    return np.where(sizes > 1, shares, 0)
 
 
 def _pick(free: Mask, sizes: Counts, draws: NDArray[np.float64], target: Target, taken: float) -> Mask:
