@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 # Python would take any folder named rayolo in the working directory, such as this clone, before an editable install.
 ON_PATH = echo '$(CURDIR)/pipelines' > "$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')/rayolo.pth"
+# Most tests use one core or wait for a server. A file stays in one process, since its tests share their Ray or stack.
+IN_PARALLEL := --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 .PHONY: demo test lint reference
 
@@ -9,7 +11,7 @@ demo: .venv/installed
 	$(BIN)/rayolo demo
 
 test: .venv/installed-for-tests
-	RAYOLO_TEST_OPENCV4=$(CURDIR)/.venv/opencv4 $(TEST_PREFIX) $(BIN)/python -m pytest $(PYTEST_ARGS)
+	RAYOLO_TEST_OPENCV4=$(CURDIR)/.venv/opencv4 $(TEST_PREFIX) $(BIN)/python -m pytest $(IN_PARALLEL) $(PYTEST_ARGS)
 
 lint: .venv/installed-for-tests
 	$(BIN)/ruff check .
