@@ -38,8 +38,11 @@ def test_a_busy_process_takes_a_core_from_the_count_unless_it_is_ours(monkeypatc
     with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
         try:
             strangers, family = FreeCores(list), FreeCores(psutil.process_iter)
-            time.sleep(2)
-            assert (strangers.count < len(ALLOWED), family.count) == (True, len(ALLOWED))
+            for _ in range(30):  # Processes that other tests start and end within a reading belong to no family.
+                time.sleep(2)
+                if (counts := (strangers.count < len(ALLOWED), family.count)) == (True, len(ALLOWED)):
+                    break
+            assert counts == (True, len(ALLOWED))
         finally:
             busy.kill()
             strangers.close()
