@@ -39,6 +39,13 @@ class BadLabelsError(Exception):
         self.line, self.fatal = line, fatal
 
 
+def label_lines(data: bytes) -> list[str]:
+    try:
+        return data.decode("utf-8-sig").splitlines()
+    except UnicodeDecodeError:
+        raise BadLabelsError(None, "not UTF-8 text; save it as UTF-8") from None
+
+
 @dataclass
 class Labels:
     """The boxes of n images as their files give them: not yet scaled, clipped or checked."""

@@ -53,7 +53,7 @@ def export_snapshot(
     folder = ExportFolder(location)
     splits, notes = splits_to_export(snapshot, settings or DataSettings())
     splits = dict(zip(folder_names(list(splits)), splits.values(), strict=True))
-    names = {name: unique_names([split.path(i) for i in range(len(split))]) for name, split in splits.items()}
+    names = {name: unique_names(split.paths()) for name, split in splits.items()}
     writer = writer_type(snapshot.classes, list(splits))
     paths = [path for split in splits for name in names[split] for path in writer.paths(split, name)]
     folder.begin([*paths, *writer.index_paths()])

@@ -11,7 +11,7 @@ from rayolo.config.data import DataSettings
 from rayolo.datasets.problems import Kind, Problem
 from rayolo.datasets.split_names import USUAL_SPLITS, split_of_folder, usual_split_name
 from rayolo.ingest import limits
-from rayolo.ingest.dataset import BadLabelsError, Box, Dataset, LabelFile, LabelFiles, Layout
+from rayolo.ingest.dataset import BadLabelsError, Box, Dataset, LabelFile, LabelFiles, Layout, label_lines
 from rayolo.ingest.readers.pairing import pair, paired_dataset, splits_by_folder, unclaimed_labels
 from rayolo.ingest.readers.sniffing import label_files
 from rayolo.ingest.tree import Tree, images_among, with_suffix
@@ -105,12 +105,8 @@ def _stem(path: str) -> str:
 
 
 def parse_kitti(data: bytes) -> LabelFile:
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise BadLabelsError(None, "not UTF-8 text; save it as UTF-8") from None
     labels = LabelFile([], [])
-    for line, written in enumerate(text.splitlines(), 1):
+    for line, written in enumerate(label_lines(data), 1):
         if not written.strip():
             continue
         if len(labels.boxes) == limits.MAX_BOXES_PER_IMAGE:

@@ -9,7 +9,7 @@ from decimal import Decimal, localcontext
 from rayolo.datasets.export.yolo import EXACT_DECIMALS
 from rayolo.datasets.problems import Kind, Problem
 from rayolo.ingest import limits
-from rayolo.ingest.dataset import BadLabelsError, Box, LabelFile, Parser
+from rayolo.ingest.dataset import BadLabelsError, Box, LabelFile, Parser, label_lines
 from rayolo.ingest.readers.long_rows import (
     Shape,
     Verdict,
@@ -75,12 +75,8 @@ def reconsider_polygons(findings: Sequence[Problem]) -> dict[Parser, list[str]]:
 
 
 def _parse(data: bytes, verdict: Verdict) -> LabelFile:
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise BadLabelsError(None, "not UTF-8 text; save it as UTF-8") from None
     labels = LabelFile([], [])
-    for line, row in enumerate(text.splitlines(), 1):
+    for line, row in enumerate(label_lines(data), 1):
         if words := row.partition("#")[0].split():
             numbers = _numbers(words, line)
             if len(numbers) > 6:
